@@ -1,0 +1,1 @@
+"""Records, settings, fields, errors and the store."""

@@ -1,0 +1,73 @@
+"""Fields of work, and how much a mistake costs in each."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from .errors import InputError
+from .settings.section import Section, suggestion
+
+
+class FieldPolicy(Section):
+    w_e: float = Field(ge=0, le=1, description="Weight of efficacy in utility.")
+    w_c: float = Field(ge=0, le=1, description="Weight of consistency in utility.")
+    w_k: float = Field(ge=0, le=1, description="Weight of curiosity in utility.")
+    c_min: float = Field(ge=0, le=1, description="Lowest acceptable consistency.")
+    e_min: float = Field(ge=0, le=1, description="Lowest acceptable efficacy.")
+    penalty: float = Field(gt=0, description="Cost of a mistake, and the weight of the field's pairs.")
+    curiosity_growth: float = Field(0.08, ge=0, description="How fast curiosity grows without novelty.")
+    human_baseline: float = Field(0.65, gt=0, le=1, description="Pass rate at which efficacy is one half.")
+    memory_years: float | None = Field(
+        3.0, gt=0, description="Time constant of trust in a verified claim; null for proofs, which keep."
+    )
+
+    @model_validator(mode="after")
+    def _weights_sum_to_one(self) -> Self:
+        if not math.isclose(total := self.w_e + self.w_c + self.w_k, 1):
+            raise ValueError(f"w_e, w_c and w_k add up to {total:g}. Make them add up to 1.")
+        return self
+
+    @property
+    def delta(self) -> float:
+        """The least gain in utility that earns a promotion."""
+        return 0.05 / self.penalty
+
+    @property
+    def tau(self) -> float:
+        """Softmax temperature of the traffic shift: higher stakes move traffic more slowly."""
+        return 0.1 * self.penalty
+
+
+Fields = Mapping[str, FieldPolicy]
+
+_COLUMNS = ("w_e", "w_c", "w_k", "c_min", "e_min", "penalty", "curiosity_growth", "memory_years")
+_TABLE = {
+    "surgery": (0.20, 0.70, 0.10, 0.95, 0.90, 10, 0.00, 0.5),
+    "aviation": (0.20, 0.70, 0.10, 0.95, 0.90, 10, 0.00, 0.5),
+    "law": (0.30, 0.60, 0.10, 0.85, 0.80, 5, 0.02, 3),
+    "structural_engineering": (0.40, 0.50, 0.10, 0.80, 0.75, 4, 0.04, 10),
+    "mathematics": (0.50, 0.40, 0.10, 0.75, 0.70, 3, 0.06, None),
+    "software_engineering": (0.55, 0.35, 0.10, 0.70, 0.65, 2, 0.08, 0.5),
+    "stem_research": (0.50, 0.30, 0.20, 0.65, 0.60, 2, 0.10, 3),
+    "education": (0.50, 0.30, 0.20, 0.60, 0.55, 1.5, 0.10, 3),
+    "general": (0.50, 0.35, 0.15, 0.50, 0.50, 1.5, 0.10, 3),
+    "art": (0.80, 0.10, 0.10, 0.10, 0.20, 1, 0.15, 10),
+    "creative_writing": (0.80, 0.05, 0.15, 0.05, 0.15, 1, 0.15, 10),
+}
+DEFAULT_FIELDS: Fields = {
+    name: FieldPolicy.model_validate(dict(zip(_COLUMNS, row, strict=True))) for name, row in _TABLE.items()
+}
+
+
+def field_name(spelling: str) -> str:
+    """`Software Engineering` and `software-engineering` are one field."""
+    return re.sub(r"[\s_-]+", "_", spelling.strip().lower())
+
+
+def policy_for(name: str, fields: Fields) -> FieldPolicy:
+    if name not in fields:
+        raise InputError(f'unknown field "{name}". {suggestion(name, fields)} New ones go under "fields:".')
+    return fields[name]

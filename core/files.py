@@ -1,0 +1,80 @@
+"""Our own files: each appears whole or not at all."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from .errors import InputError
+
+R = TypeVar("R", bound=BaseModel)
+
+
+@contextmanager
+def staged(target: Path) -> Generator[Path]:
+    """Yield a path to create a file or folder at. It replaces `target` only if the block succeeds."""
+    target = target.resolve()
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", suffix=".partial", dir=target.parent))
+    except (PermissionError, FileExistsError, NotADirectoryError) as error:
+        raise InputError(f"{target}: cannot write there ({error.strerror}). Choose another path.") from error
+    try:
+        draft = scratch / target.name
+        yield draft
+        if target.exists() and target.is_dir() != draft.is_dir():
+            found = "folder" if target.is_dir() else "file"
+            raise InputError(f"{target}: a {found} of that name is in the way. Choose another path.")
+        _flush(draft)
+        if target.is_dir():
+            target.rename(scratch / f"{target.name}.replaced")
+        draft.replace(target)
+    finally:
+        shutil.rmtree(scratch)
+
+
+def _flush(path: Path) -> None:
+    for file in filter(Path.is_file, [path, *path.rglob("*")]):
+        with file.open("rb+") as handle:
+            os.fsync(handle.fileno())
+
+
+def write_text(path: Path, text: str) -> None:
+    with staged(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_record(path: Path, record: BaseModel) -> None:
+    write_text(path, record.model_dump_json(indent=2) + "\n")
+
+
+def write_records(path: Path, records: Iterable[BaseModel]) -> int:
+    """Write JSON Lines, and return how many."""
+    count = 0
+    with staged(path) as draft, draft.open("w", encoding="utf-8") as file:
+        for record in records:
+            file.write(record.model_dump_json(exclude_none=True) + "\n")
+            count += 1
+    return count
+
+
+def read_record(path: Path, kind: type[R]) -> R:
+    return _parse(path.read_bytes(), kind, str(path))
+
+
+def read_records(path: Path, kind: type[R]) -> Iterator[R]:
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            yield _parse(line, kind, f"{path}, line {number}")
+
+
+def _parse(text: bytes, kind: type[R], place: str) -> R:
+    try:
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(f"{place}: damaged {kind.__name__} record ({error.errors()[0]['msg']}).") from error

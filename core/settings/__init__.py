@@ -1,0 +1,1 @@
+"""Typed settings, one module for each part of the pipeline. A field's description is its documentation."""

@@ -1,0 +1,59 @@
+"""The store's tables. A change here needs a migration in `migrations/versions`."""
+
+from sqlalchemy import JSON, Column, Float, Integer, LargeBinary, MetaData, String, Table, Text
+
+REVISION = "1"
+metadata = MetaData()
+
+# Every change of BLUE, in order. The last row is the serving version, so it is never in doubt.
+deployments = Table(
+    "deployments",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("action", String(16), nullable=False),
+    Column("version", JSON, nullable=False),
+    Column("cycle", Integer),
+    Column("reason", Text, nullable=False),
+    Column("time", Float, nullable=False),
+)
+
+cycles = Table(
+    "cycles",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("blue", JSON, nullable=False),
+    Column("outcome", String(16)),
+    Column("time", Float, nullable=False),
+)
+
+phases = Table(
+    "phases",
+    metadata,
+    Column("cycle", Integer, primary_key=True, autoincrement=False),
+    Column("name", String(16), primary_key=True),
+    Column("inputs", String(64), nullable=False),
+    Column("outputs", JSON, nullable=False),
+    Column("seconds", Float, nullable=False),
+)
+
+# One row for each candidate judged on a suite: repeated tries spend its error budget.
+gate_tries = Table(
+    "gate_tries",
+    metadata,
+    Column("suite", String(64), primary_key=True),
+    Column("candidate", String(64), primary_key=True),
+    Column("number", Integer, nullable=False),
+)
+
+assertions = Table(
+    "assertions",
+    metadata,
+    Column("key", String(64), primary_key=True),
+    Column("field", String(128), nullable=False),
+    Column("signature", String(64), nullable=False, index=True),
+    Column("subject", Text, nullable=False),
+    Column("embedding", LargeBinary),
+    Column("claim", Text, nullable=False),
+    Column("origin", Text),
+    Column("time", Float, nullable=False),
+)

@@ -1,0 +1,1 @@
+"""Log readers, checks, the sandbox, task suites, pair building and audit."""

@@ -1,0 +1,1 @@
+"""Loading and dequantizing a model, local generation and the OpenAI-compatible client."""

@@ -1,0 +1,1 @@
+"""The command line, the cycle, tracking and reports."""

@@ -1,0 +1,1 @@
+"""Utility, evaluation, the gate and the rollout."""

@@ -1,0 +1,1 @@
+"""Packing, the loss, the trainer and export."""
