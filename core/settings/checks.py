@@ -1,0 +1,34 @@
+"""Settings of the answer checks and of the sandbox that runs model-written code."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from .section import Section
+
+
+class SandboxSettings(Section):
+    backend: Literal["auto", "landlock", "monty", "off"] = Field(
+        "auto", description="How code is confined; auto takes the first that works, and off runs no code."
+    )
+    seconds: float = Field(5.0, gt=0, description="Time that one answer's code may take.")
+    memory_mb: int = Field(512, ge=64, description="Memory that one answer's code may take, in MB.")
+    workers: int | None = Field(None, ge=1, description="Answers run at once; null for one per core.")
+
+
+class CheckSettings(Section):
+    custom: tuple[str, ...] = Field(
+        (), description="Your own checks, each as file.py:function or package.module:function."
+    )
+    complexity: bool = Field(True, description="Measure the growth of code whose answer claims a complexity.")
+    cross_session: bool = Field(True, description="Compare answers with claims that were verified earlier.")
+    embedding_model: str = Field(
+        "sentence-transformers/all-MiniLM-L6-v2", description="Model that matches reworded questions."
+    )
+    similarity: float = Field(
+        0.9, gt=0, le=1, description="Least cosine similarity at which two questions can be one subject."
+    )
+    least_trust: float = Field(
+        0.5, gt=0, le=1, description="An earlier claim whose trust has decayed below this is not used."
+    )
+    sandbox: SandboxSettings = Field(SandboxSettings(), description="Limits on model-written code.")
