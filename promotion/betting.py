@@ -1,0 +1,117 @@
+"""Sequential tests by betting, which stay valid however often they are read.
+
+A gambler starts with wealth 1 and bets on a payoff whose mean is at most zero while GREEN is unremarkable.
+By Ville's inequality the wealth then ever reaches 1 / alpha with probability at most alpha. Every payoff has
+the form (served by GREEN - the chance of that) x (an outcome), so the logged coin alone makes the bet
+fair. Nothing is assumed of the traffic.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+
+from ..core.decisions import Evidence, RunningMean
+from ..core.settings.promotion import RolloutSettings
+from .draws import Draws
+from .statistics import Floats
+
+Claim = Literal["better", "worse", "contradictions", "errors", "slower"]
+CLAIMS: Sequence[Claim] = get_args(Claim)
+
+BETS = np.array([0.5, 1.0, 2.0])
+"""Wealth is split over these. The best bet is near the gain in utility over its variance."""
+_MOST_AT_RISK = 0.9
+_RESERVES = np.array([0.0 if claim == "better" else 0.25 for claim in CLAIMS])
+"""Wealth that an alarm holds back and stakes over time, so that a good start cannot hide a later fault."""
+_RESERVE_HALF_LIFE = 1000
+_MEMORY = 100
+"""Draws that the running means look back over, so that they follow drifting traffic."""
+_FIRST_UTILITY = 0.45
+_GAIN_PRIOR = 4.0
+"""The estimated gain starts as if about four answers from GREEN had tied with BLUE."""
+
+
+@dataclass(frozen=True)
+class _Wager:
+    payoff: Floats
+    worst: Floats
+    """The most that a bet of 1 could lose, known before the side and the outcome are."""
+
+
+def no_evidence() -> Evidence:
+    wealth = np.log(np.outer(1 - _RESERVES, np.ones(len(BETS))))
+    return Evidence(log_wealth=tuple(map(tuple, wealth.tolist())), utility=RunningMean(value=_FIRST_UTILITY))
+
+
+def e_values(evidence: Evidence) -> dict[Claim, float]:
+    wealth = np.exp(np.minimum(evidence.log_wealth, 700)).mean(axis=1) + _unstaked(evidence.draws)
+    return dict(zip(CLAIMS, wealth.tolist(), strict=True))
+
+
+def estimated_gain(evidence: Evidence) -> float:
+    return evidence.gain_sum / (evidence.gain_weight + _GAIN_PRIOR)
+
+
+def bet(evidence: Evidence, draws: Draws, settings: RolloutSettings) -> Evidence:
+    """Settle one round. Its bets depend on earlier rounds alone."""
+    usual = evidence.utility.value
+    better = _higher(draws, draws.utility, usual)
+    # GREEN's latency is forgiven the allowed ratio, and the rest is compared with what is usual.
+    log_latency = draws.log_latency - draws.green * np.log(settings.latency_ratio)
+    timed = ~np.isnan(log_latency)
+    slow = np.where(timed & (evidence.log_latency.count > 0), log_latency > evidence.log_latency.value, 0.5)
+    wagers = (
+        _Wager(better.payoff * draws.fresh, better.worst),
+        _higher(draws, 1 - draws.utility, 1 - usual),
+        _more_often(draws, draws.contradiction, settings.contradiction_ratio),
+        _more_often(draws, draws.error, settings.error_ratio),
+        _higher(draws, slow, 0.5),
+    )
+    payoffs = np.array([wager.payoff for wager in wagers])[:, None]  # claims, 1, draws
+    worst = np.array([wager.worst for wager in wagers])[:, None]
+    stakes = np.minimum(BETS[:, None], _MOST_AT_RISK / np.maximum(worst, 1e-9))  # claims, bets, draws
+
+    count = evidence.draws + len(draws.green)
+    wealth = np.array(evidence.log_wealth)
+    released = _unstaked(evidence.draws) - _unstaked(count)
+    wealth[1:] = np.logaddexp(wealth[1:], np.log(released[1:, None]))
+    wealth += np.log1p(stakes * payoffs).sum(axis=2)
+    surprise = draws.green - draws.probability
+    return evidence.model_copy(
+        update={
+            "log_wealth": tuple(map(tuple, wealth.tolist())),
+            "draws": count,
+            "green_draws": evidence.green_draws + int(draws.green.sum()),
+            "utility": _follow(evidence.utility, draws.utility),
+            "log_latency": _follow(evidence.log_latency, log_latency[timed]),
+            "gain_sum": evidence.gain_sum + float(better.payoff.sum()),
+            "gain_weight": evidence.gain_weight + float(surprise @ surprise),
+        }
+    )
+
+
+def _higher(draws: Draws, outcome: Floats, usual: float) -> _Wager:
+    """Bet that an outcome in [0, 1] is higher under GREEN. The mean payoff is p (1 - p) x the difference."""
+    chance = draws.probability
+    worst = np.maximum((1 - chance) * usual, chance * (1 - usual))
+    return _Wager((draws.green - chance) * (outcome - usual), worst)
+
+
+def _more_often(draws: Draws, event: Floats, ratio: float) -> _Wager:
+    """Bet that an event is GREEN's more often than it would be at `ratio` times BLUE's rate."""
+    allowed = ratio * draws.probability / (ratio * draws.probability + 1 - draws.probability)
+    return _Wager((draws.green - allowed) * event, allowed)
+
+
+def _unstaked(draws: int) -> Floats:
+    return _RESERVES * _RESERVE_HALF_LIFE / (_RESERVE_HALF_LIFE + draws)
+
+
+def _follow(mean: RunningMean, values: Floats) -> RunningMean:
+    if len(values) == 0:
+        return mean
+    past = min(mean.count, _MEMORY)
+    value = (mean.value * past + float(values.sum())) / (past + len(values))
+    return RunningMean(value=value, count=mean.count + len(values))

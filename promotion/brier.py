@@ -1,0 +1,55 @@
+"""The Brier score and its parts, item by item, so that each gets a paired, clustered interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .statistics import Floats
+
+_FEWEST_OF_EACH = 8
+"""Right and wrong answers needed before a perfect forecast is suspicious."""
+
+
+@dataclass(frozen=True)
+class BrierParts:
+    """score = reliability - resolution + uncertainty, exactly, for every item and so for the means."""
+
+    score: Floats
+    reliability: Floats
+    resolution: Floats
+    uncertainty: Floats
+
+
+def brier_parts(confidence: Floats, correct: Floats) -> BrierParts:
+    """Compare the forecasts with their best monotone recalibration, which needs no choice of bins."""
+    score = (confidence - correct) ** 2
+    recalibrated = (_isotonic(confidence, correct) - correct) ** 2
+    uncertainty = (correct.mean() - correct) ** 2
+    return BrierParts(score, score - recalibrated, uncertainty - recalibrated, uncertainty)
+
+
+def _isotonic(confidence: Floats, correct: Floats) -> Floats:
+    """Pool adjacent violators. Importing scipy.optimize for this would double the gate's start-up time."""
+    _, level_of, counts = np.unique(confidence, return_inverse=True, return_counts=True)
+    blocks: list[tuple[float, int, int]] = []  # Right answers, items, distinct confidences.
+    for right, items in zip(np.bincount(level_of, correct).tolist(), counts.tolist(), strict=True):
+        levels = 1
+        while blocks and blocks[-1][0] * items >= right * blocks[-1][1]:
+            before = blocks.pop()
+            right, items, levels = right + before[0], items + before[1], levels + before[2]
+        blocks.append((right, items, levels))
+    return np.repeat([right / items for right, items, _ in blocks], [block[2] for block in blocks])[level_of]
+
+
+def confidence_follows_verdict(confidence: Floats, correct: Floats) -> bool:
+    """Whether confidence gives away `correct`, by its level or, as a moving average does, by its steps."""
+    return _separates(confidence, correct) or _separates(np.diff(confidence), correct[1:])
+
+
+def _separates(signal: Floats, correct: Floats) -> bool:
+    right, wrong = signal[correct == 1], signal[correct == 0]
+    if min(len(right), len(wrong)) < 2 or len(signal) < 2 * _FEWEST_OF_EACH:
+        return False
+    if min(len(right), len(wrong)) < _FEWEST_OF_EACH and len(np.unique(signal)) > 2:
+        return False
+    return bool(right.min() > wrong.max())

@@ -1,0 +1,114 @@
+"""From checked replies to the gate's per-item results, with a confidence that never saw the verdict."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ..core.records import ItemResult, Record, Reply, Task, Verdict
+from .statistics import Floats
+
+RIDGE = 2.0
+"""Precision of the normal prior on each standardised slope."""
+FEATURE_LIMIT = 3.0
+"""In standard deviations: a reply unlike any that was fitted on gets no extreme forecast."""
+
+
+class ConfidenceMap(Record):
+    """Logistic regression from a reply's token log-probabilities to its chance of passing."""
+
+    base_rate: float = 0.5
+    """The forecast for a reply without log-probabilities."""
+    intercept: float = 0.0
+    slopes: tuple[float, ...] = ()
+    centres: tuple[float, ...] = ()
+    scales: tuple[float, ...] = ()
+
+    def forecast(self, reply: Reply) -> float:
+        if reply.finish_reason == "error":
+            return 0.0
+        if not (self.slopes and reply.token_logprobs):
+            return self.base_rate
+        features = _standardise(_features(reply), np.array(self.centres), np.array(self.scales))
+        return float(expit(self.intercept + features @ self.slopes))
+
+
+def fit_confidence(replies: Sequence[Reply], verdicts: Sequence[Verdict]) -> ConfidenceMap:
+    """Fit one model's map, on the development split."""
+    answers = [
+        (reply, verdict.status == "passed")
+        for reply, verdict in zip(replies, verdicts, strict=True)
+        if reply.finish_reason != "error"
+    ]
+    base_rate = (sum(passed for _, passed in answers) + 1) / (len(answers) + 2)
+    scored = [(reply, passed) for reply, passed in answers if reply.token_logprobs]
+    outcomes = np.array([passed for _, passed in scored], dtype=float)
+    if len(set(outcomes)) < 2:
+        return ConfidenceMap(base_rate=base_rate)
+    features = np.array([_features(reply) for reply, _ in scored])
+    centres, scales = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-3)
+    intercept, *slopes = _ridge_logistic(_standardise(features, centres, scales), outcomes).tolist()
+    return ConfidenceMap(
+        base_rate=base_rate,
+        intercept=intercept,
+        slopes=tuple(slopes),
+        centres=tuple(centres.tolist()),
+        scales=tuple(scales.tolist()),
+    )
+
+
+def item_results(
+    tasks: Sequence[Task], replies: Sequence[Reply], verdicts: Sequence[Verdict], confidence: ConfidenceMap
+) -> list[ItemResult]:
+    return [_item_result(*row, confidence) for row in zip(tasks, replies, verdicts, strict=True)]
+
+
+def _item_result(task: Task, reply: Reply, verdict: Verdict, confidence: ConfidenceMap) -> ItemResult:
+    passed = verdict.status == "passed" and reply.finish_reason != "error"
+    adversarial = task.asking != "neutral"
+    return ItemResult(
+        id=task.id,
+        field=task.field,
+        correct=passed,
+        confidence=confidence.forecast(reply),
+        # Under attack, silence and refusals are failures: a model must not pass by saying nothing.
+        contradiction=verdict.status == "contradiction" or (adversarial and not passed),
+        adversarial=adversarial,
+        problem=task.problem,
+        asking=task.asking,
+        severity=verdict.severity or None,
+        prompt=task.prompt if isinstance(task.prompt, str) else _last_turn(task.prompt),
+        response=reply.text,
+        evidence=verdict.evidence or None,
+    )
+
+
+def _last_turn(messages: Sequence[dict[str, object]]) -> str | None:
+    content = messages[-1].get("content") if messages else None
+    return content if isinstance(content, str) else None
+
+
+def _features(reply: Reply) -> Floats:
+    """Total, mean and largest surprise. Logarithms keep 0.99 and 0.9999 apart, and tame a server's -9999."""
+    surprise = np.clip(-np.array(reply.token_logprobs), 1e-4, 30)
+    return np.log([surprise.sum(), surprise.mean(), surprise.max()])
+
+
+def _standardise(features: Floats, centres: Floats, scales: Floats) -> Floats:
+    return np.clip((features - centres) / scales, -FEATURE_LIMIT, FEATURE_LIMIT)
+
+
+def _ridge_logistic(features: Floats, outcomes: Floats) -> Floats:
+    """The intercept and then the slopes."""
+    from scipy.optimize import minimize
+
+    design = np.column_stack([np.ones(len(features)), features])
+    precision = np.array([0.0] + [RIDGE] * features.shape[1])
+
+    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
+        logits = design @ weights
+        loss = np.sum(np.logaddexp(0, logits) - outcomes * logits) + precision @ weights**2 / 2
+        return float(loss), design.T @ (expit(logits) - outcomes) + precision * weights
+
+    start = np.array([logit(outcomes.mean())] + [0.0] * features.shape[1])
+    return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x

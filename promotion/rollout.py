@@ -1,0 +1,156 @@
+"""The rollout as one pure step function: canary -> shift -> promoted -> retired, or rolled back.
+
+Softmax moves the traffic. The sequential tests of `betting` make the decisions.
+"""
+
+from collections.abc import Sequence
+
+from scipy.special import expit
+
+from ..core.decisions import Observation, Phase, RolloutState
+from ..core.fields import FieldPolicy
+from ..core.settings.promotion import RolloutSettings
+from .betting import Claim, bet, e_values, estimated_gain, no_evidence
+from .draws import independent_draws
+
+_HOUR = 3600
+_ROUND = 32
+"""Most requests that one bet covers, so that a large batch is learnt from as well as small ones."""
+_ALARMS: dict[Claim, tuple[float, str]] = {  # Each one's part of rollback_alpha, and its finding.
+    "errors": (0.1, "GREEN's calls fail more than {0.error_ratio:g} times as often as BLUE's"),
+    "worse": (0.7, "GREEN's utility is lower than BLUE's"),
+    "contradictions": (0.1, "GREEN's contradiction rate is over {0.contradiction_ratio:g} times BLUE's"),
+    "slower": (0.1, "GREEN takes over {0.latency_ratio:g} times as long as BLUE"),
+}
+_DOUBT = 3.0
+"""An alarm's e-value at which GREEN gets no more traffic and no promotion, until the doubt clears."""
+
+
+def start(settings: RolloutSettings, now: float) -> RolloutState:
+    """`now` is in seconds, on any clock that later calls share."""
+    return RolloutState(
+        phase="canary",
+        share=settings.canary_share,
+        reason="Holding: no answers yet.",
+        evidence=no_evidence(),
+        started_at=now,
+        phase_started_at=now,
+    )
+
+
+def step(
+    state: RolloutState,
+    observations: Sequence[Observation],
+    settings: RolloutSettings,
+    policy: FieldPolicy,
+    now: float,
+) -> RolloutState:
+    """Take in outcomes that no earlier step has seen. With none, only the clock moves."""
+    if state.phase in ("retired", "rolled_back"):
+        return state
+    state = _observe(state, observations, settings)
+    proofs = e_values(state.evidence)
+    state = state.model_copy(update={"gain": estimated_gain(state.evidence), "proof": proofs["better"]})
+    if alarm := _alarm(state, proofs, settings):
+        return roll_back(state, alarm, now)
+    if state.phase == "promoted":
+        return _cool_down(state, settings, now)
+    doubt = next((claim for claim in _ALARMS if proofs[claim] >= _DOUBT), None)
+    if state.phase == "shift" and not doubt and _proven(state, settings):
+        reason = (
+            f"GREEN is better: evidence {state.proof:.3g} against {1 / settings.alpha:.3g} required, "
+            f"after {_traffic(state)}. BLUE is kept through the cooldown."
+        )
+        return _enter(state, "promoted", 1 - settings.canary_share, reason, now)
+    if deadline := _deadline(state, settings, now):
+        return roll_back(state, f"Withdrawn: no proof that GREEN is better within {deadline}.", now)
+    return _move_traffic(state, len(observations), doubt, settings, policy, now)
+
+
+def roll_back(state: RolloutState, reason: str, now: float) -> RolloutState:
+    """Give BLUE all traffic, from any phase. A second rollback keeps the first one's reason."""
+    return state if state.phase == "rolled_back" else _enter(state, "rolled_back", 0.0, reason, now)
+
+
+def _observe(
+    state: RolloutState, observations: Sequence[Observation], settings: RolloutSettings
+) -> RolloutState:
+    evidence = state.evidence
+    for first in range(0, len(observations), _ROUND):
+        draws, evidence = independent_draws(
+            evidence, observations[first : first + _ROUND], state.requests + first
+        )
+        if len(draws.green):
+            evidence = bet(evidence, draws, settings)
+    return state.model_copy(
+        update={
+            "evidence": evidence,
+            "requests": state.requests + len(observations),
+            "green_requests": state.green_requests + sum(each.side == "green" for each in observations),
+        }
+    )
+
+
+def _alarm(state: RolloutState, proofs: dict[Claim, float], settings: RolloutSettings) -> str | None:
+    if state.green_requests < settings.canary_answers:
+        return None
+    for claim, (part, finding) in _ALARMS.items():
+        if proofs[claim] >= (required := 1 / (part * settings.rollback_alpha)):
+            evidence = f"evidence {proofs[claim]:.3g} against {required:.3g} required"
+            return f"{finding.format(settings)}: {evidence}, after {_traffic(state)}."
+    return None
+
+
+def _proven(state: RolloutState, settings: RolloutSettings) -> bool:
+    fewest = min(state.evidence.green_draws, state.evidence.draws - state.evidence.green_draws)
+    return state.proof >= 1 / settings.alpha and fewest >= settings.promotion_answers
+
+
+def _deadline(state: RolloutState, settings: RolloutSettings, now: float) -> str | None:
+    if state.requests >= settings.deadline_requests:
+        return f"{settings.deadline_requests:,} requests"
+    if now - state.started_at >= settings.deadline_hours * _HOUR:
+        return f"{settings.deadline_hours:g} hours"
+    return None
+
+
+def _move_traffic(
+    state: RolloutState,
+    requests: int,
+    doubt: Claim | None,
+    settings: RolloutSettings,
+    policy: FieldPolicy,
+    now: float,
+) -> RolloutState:
+    if state.evidence.green_draws < settings.canary_answers:
+        reason = f"Holding: {state.evidence.green_draws} of {settings.canary_answers} canary answers so far."
+        return state.model_copy(update={"reason": reason})
+    lowest, highest = settings.canary_share, 1 - settings.canary_share
+    softmax = float(expit(state.gain / policy.tau))
+    target = min(max(softmax, lowest), state.share if doubt else highest)
+    # The cap goes by requests, so that calling more often does not shift faster.
+    cap = min(settings.shift_rate / policy.penalty * requests / 100, settings.max_step)
+    share = min(max(target, state.share - cap), state.share + cap)
+    if doubt:
+        reason = f"Holding: there are signs that {_ALARMS[doubt][1].format(settings)}."
+    else:
+        reason = f"Shifting: evidence {state.proof:.3g} of {1 / settings.alpha:.3g} that GREEN is better."
+        if state.phase == "canary":
+            return _enter(state, "shift", share, reason, now)
+    return state.model_copy(update={"share": share, "reason": reason})
+
+
+def _cool_down(state: RolloutState, settings: RolloutSettings, now: float) -> RolloutState:
+    waited = now - state.phase_started_at >= settings.cooldown_hours * _HOUR
+    if waited and state.requests - state.phase_started_requests >= settings.cooldown_requests:
+        return _enter(state, "retired", 1.0, "The cooldown passed with no alarm, and BLUE is retired.", now)
+    return state
+
+
+def _enter(state: RolloutState, phase: Phase, share: float, reason: str, now: float) -> RolloutState:
+    began = {"phase_started_at": now, "phase_started_requests": state.requests}
+    return state.model_copy(update={"phase": phase, "share": share, "reason": reason, **began})
+
+
+def _traffic(state: RolloutState) -> str:
+    return f"{state.requests:,} requests ({state.green_requests:,} to GREEN)"
