@@ -1,0 +1,117 @@
+"""Interaction logs: our own format, a user's columns, and other tools' formats, told apart record by record."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC
+from pathlib import Path
+
+from ...core.errors import InputError
+from ...core.fields import DEFAULT_FIELDS, Fields, field_name, policy_for
+from ...core.hashing import digest
+from ...core.records import FinishReason, Interaction, Pair
+from ...core.settings.pairs import LogSettings
+from .chat import is_blank, read_text
+from .gsm8k import is_model_solutions, model_solutions
+from .paths import find_files
+from .preferences import is_pair, pairs_in
+from .row import Values
+from .rows import convert_rows, first_values, read_rows
+from .set_aside import BadRecordError, SetAside
+from .values import Columns, decoded, is_absent, label, missing_key, question_details, validated
+
+_FINISH_REASONS: dict[str, FinishReason] = {
+    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "length"),
+    **dict.fromkeys(("error", "content_filter", "abort"), "error"),
+}
+
+
+def read_interactions(
+    paths: Sequence[str | Path], settings: LogSettings, set_aside: SetAside, fields: Fields = DEFAULT_FIELDS
+) -> Iterator[Interaction]:
+    columns = Columns(settings.columns)
+    yield from _interactions(find_files(paths), columns, settings, set_aside, fields)
+    columns.require_all_met()
+
+
+def read_logs_and_pairs(
+    paths: Sequence[str | Path], settings: LogSettings, set_aside: SetAside, fields: Fields = DEFAULT_FIELDS
+) -> tuple[Iterator[Interaction], Iterator[Pair]]:
+    """Tell logs from pair files by their content. Read the answers first, then the pairs."""
+    columns = Columns(settings.columns)
+    files = find_files(paths)
+    samples = {file: first_values(file, columns.their_keys) for file in files}
+    if files and not any(samples.values()):
+        raise no_records(paths)
+    is_pair_file = {
+        file: 2 * sum(is_pair(columns.apply(values)) for values in sample) > len(sample)
+        for file, sample in samples.items()
+    }
+
+    def pairs() -> Iterator[Pair]:
+        yield from pairs_in(
+            [file for file in files if is_pair_file[file]], columns, settings, set_aside, fields
+        )
+        columns.require_all_met()
+
+    logs = [file for file in files if not is_pair_file[file]]
+    return _interactions(logs, columns, settings, set_aside, fields), pairs()
+
+
+def no_records(paths: Sequence[str | Path]) -> InputError:
+    names = ", ".join(map(str, paths))
+    return InputError(f"{names}: no records. Write one JSON object to a line, with a prompt and a response.")
+
+
+def _interactions(
+    files: list[Path], columns: Columns, settings: LogSettings, set_aside: SetAside, fields: Fields
+) -> Iterator[Interaction]:
+    policy_for(field_name(settings.field), fields)
+
+    def convert(given: Values, place: str, number: int) -> Iterator[Interaction]:
+        for answer in _answers(columns.apply(given), place):
+            yield _interaction(answer, place, number, settings.field, fields)
+
+    for path in files:
+        rows = read_rows(path, columns.their_keys)
+        yield from convert_rows(path, rows, convert, set_aside, settings.max_bad_share)
+
+
+def _answers(values: Values, place: str) -> list[Values]:
+    if is_model_solutions(values):
+        return model_solutions(values)
+    return [values]
+
+
+def _interaction(values: Values, place: str, number: int, default_field: str, fields: Fields) -> Interaction:
+    prompt = read_text(values.get("prompt"), "prompt")
+    if is_blank(prompt):
+        raise missing_key("prompt", values)
+    if "response" not in values:
+        raise missing_key("response", values)
+    response = read_text(values["response"], "response")
+    tool_calls = None if is_absent(calls := values.get("tool_calls")) else decoded(calls)
+    if not isinstance(response, str):
+        if len(response) > 1 or response[0]["role"] != "assistant":
+            raise BadRecordError('"response" is not one assistant message. Move the other turns to "prompt".')
+        response, tool_calls = response[0]["content"], response[0].get("tool_calls", tool_calls)
+    correction = read_text(values.get("correction"), "correction")
+    correction = correction if isinstance(correction, str) else correction[-1]["content"]
+    interaction = validated(
+        Interaction,
+        question_details(values, default_field, fields)
+        | {key: label(values.get(key)) for key in ("model", "session")}
+        | {key: values[key] for key in ("timestamp", "probability") if not is_absent(values.get(key))}
+        | {
+            # The number tells repeated answers apart, and stays the same when a log grows or is renamed.
+            "id": label(values.get("id"))
+            or digest(number, prompt, response, label(values.get("model")))[:12],
+            "prompt": prompt,
+            "response": response,
+            "tool_calls": tool_calls or None,
+            "finish_reason": _FINISH_REASONS.get(str(values.get("finish_reason")).strip().lower(), "stop"),
+            "correction": correction if correction.strip() else None,
+            "origin": place,
+        },
+    )
+    if interaction.timestamp and not interaction.timestamp.tzinfo:
+        return interaction.model_copy(update={"timestamp": interaction.timestamp.replace(tzinfo=UTC)})
+    return interaction

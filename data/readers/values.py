@@ -1,0 +1,158 @@
+"""From a row's loosely typed values to our keys and types."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from ...core.errors import InputError
+from ...core.fields import Fields, field_name, policy_for
+from .row import Values
+from .set_aside import BadRecordError
+
+R = TypeVar("R", bound=BaseModel)
+
+
+@lru_cache(maxsize=4096)
+def plain_key(key: str) -> str:
+    """`Finish Reason` and `finish_reason` are one key."""
+    return field_name(key)
+
+
+def with_plain_keys(values: Values) -> Values:
+    """An exact spelling wins over one that merely resembles it."""
+    return {plain: values.get(plain, value) for key, value in values.items() if (plain := plain_key(key))}
+
+
+def is_absent(value: Any) -> bool:
+    """Tables have no way to leave a key out: they hold a blank, a null or a NaN."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def decoded(value: Any) -> Any:
+    """A list or object that was stored as JSON text, as in a table's cell; anything else as it is."""
+    if isinstance(value, str) and re.match(r"\s*[\[{]", value):
+        try:
+            return from_json(value)
+        except ValueError:
+            return value
+    return value
+
+
+def dig(value: Any, path: str) -> Any:
+    """Follow a dotted path such as `choices.0.text`. None where it leads nowhere."""
+    value = decoded(value)
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    step, dot, rest = path.partition(".")
+    if isinstance(value, dict):
+        found = value.get(step)
+    elif (
+        isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", step) and -len(value) <= int(step) < len(value)
+    ):
+        found = value[int(step)]
+    else:
+        return None
+    return dig(found, rest) if dot else found
+
+
+class Columns:
+    """A user's column mapping. It remembers which names it met, since a misspelt one must not go unnoticed."""
+
+    def __init__(self, mapping: Mapping[str, str]) -> None:
+        self._mapping = mapping
+        self._unmet = {ours: theirs for ours, theirs in mapping.items() if theirs}
+        self._example: Values | None = None
+        self.their_keys = {name for path in self._unmet.values() for name in (path, path.partition(".")[0])}
+
+    def apply(self, given: Values) -> Values:
+        values = with_plain_keys(given)
+        if not self._mapping:
+            return values
+        self._example = self._example or given
+        mapped: Values = {}
+        for ours, theirs in self._mapping.items():
+            found = dig(given, theirs) if theirs else None
+            found = values.get(plain_key(theirs)) if found is None else found
+            if found is not None or theirs in given:
+                self._unmet.pop(ours, None)
+            if found is not None or not theirs:
+                mapped[ours] = found
+        return values | mapped
+
+    def require_all_met(self) -> None:
+        if self._example is not None and self._unmet:
+            ours, theirs = next(iter(self._unmet.items()))
+            raise InputError(
+                f'column mapping {ours}={theirs}: no record has "{theirs}" ({found_keys(self._example)}). '
+                "Correct the name."
+            )
+
+
+def found_keys(values: Values) -> str:
+    return f"found: {', '.join(key[:40] for key in list(values)[:12]) or 'nothing'}"
+
+
+def missing_key(key: str, values: Values) -> BadRecordError:
+    if key in values:
+        return BadRecordError(f'"{key}" is empty. Fill it in, or remove the record.')
+    return BadRecordError(f'no "{key}" key ({found_keys(values)}). Map one with --column {key}=YOUR_KEY.')
+
+
+def label(value: Any) -> Any:
+    """Ids and references as text, though JSON and spreadsheets often hold them as numbers."""
+    if is_absent(value):
+        return None
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return str(value).strip()
+
+
+def known_field(value: Any, default: str, fields: Fields) -> str:
+    name = plain_key(label(value) or default)
+    try:
+        policy_for(name, fields)
+    except InputError as error:
+        raise BadRecordError(str(error)) from None
+    return name
+
+
+def question_details(values: Values, default_field: str, fields: Fields) -> Values:
+    """Everything of a `Question` but its prompt."""
+    details: Values = {
+        "field": known_field(values.get("field"), default_field, fields),
+        "problem": label(values.get("problem")),
+        "reference": label(values.get("reference")),
+    }
+    for key in ("tools", "json_schema", "tests"):
+        if not is_absent(value := values.get(key)) and (value := decoded(value)) != []:
+            details[key] = [value] if key == "tests" and isinstance(value, str) else value
+    return details
+
+
+def validated(kind: type[R], values: Values) -> R:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = str(fault["loc"][0])
+        if fault["type"] == "missing":
+            raise BadRecordError(f'no "{key}" value ({found_keys(values)}). Add it.') from None
+        advice = _ADVICE.get(key, "Correct it.")
+        raise BadRecordError(f'"{key}" is {fault["input"]!r:.60}: {fault["msg"]}. {advice}') from None
+
+
+_ADVICE = {
+    "timestamp": "Write it as 2025-03-31T14:30:00Z, or ignore the column with --column timestamp=",
+    "confidence": "Write a number from 0 to 1, such as 0.85.",
+    "weight": "Write a positive number, such as 1.5.",
+}

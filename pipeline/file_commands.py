@@ -1,0 +1,200 @@
+"""`check` and `pairs`: the commands that work on a user's files, with no configuration or run folder."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ..core.errors import InputError
+from ..core.fields import DEFAULT_FIELDS, Fields
+from ..core.progress import notice, progress_bar, stderr
+from ..core.records import CheckedInteraction, Question
+from ..core.settings.pairs import LogSettings, PairSettings
+from ..data.checks.checker import Checker
+from ..data.pairs.build import build_pairs
+from ..data.pairs.report import MEANINGS, AuditReport
+from ..data.readers.logs import no_records, read_interactions, read_logs_and_pairs
+from ..data.readers.paths import find_files
+from ..data.readers.set_aside import SetAside
+
+_CONTRADICTIONS_SHOWN = 20
+_DROPS_SHOWN = 20
+_LENGTH_BIAS = 0.3
+"""How far from an even split the share of longer chosen answers may be before it is pointed out."""
+
+
+def check_logs(
+    paths: Sequence[str],
+    *,
+    as_json: bool,
+    checker: Checker,
+    log_settings: LogSettings,
+    fields: Fields = DEFAULT_FIELDS,
+) -> None:
+    set_aside = SetAside()
+    counts: Counter[str] = Counter()
+    contradictions: list[CheckedInteraction] = []
+    for checked in _with_progress(
+        checker.check_all(read_interactions(paths, log_settings, set_aside, fields))
+    ):
+        verdict = checked.verdict
+        counts[verdict.status] += 1
+        if as_json:
+            line = {"id": checked.interaction.id, "verdict": verdict.status} | verdict.model_dump(
+                exclude={"status"}
+            )
+            print(json.dumps(line | {"origin": checked.interaction.origin}))
+        elif verdict.status == "contradiction" and len(contradictions) < _CONTRADICTIONS_SHOWN:
+            contradictions.append(checked)
+    if not counts:
+        raise no_records(paths)
+    if not as_json:
+        Console(markup=False, highlight=False, emoji=False).print(_check_summary(counts, contradictions))
+    if set_aside.count:
+        notice(_printable(set_aside.summary()))
+
+
+def make_pairs(
+    paths: Sequence[str],
+    out: Path,
+    *,
+    checker: Checker,
+    log_settings: LogSettings,
+    pair_settings: PairSettings,
+    fields: Fields = DEFAULT_FIELDS,
+    held_out: Iterable[Question] = (),
+    seed: int = 0,
+) -> AuditReport:
+    files = find_files([*paths, *pair_settings.files])
+    if out.is_dir():
+        raise InputError(
+            f"{out}: this is a folder. Give --out the name of a file, such as {out / 'pairs.jsonl'}."
+        )
+    if out.exists() and any(out.samefile(file) for file in files):
+        raise InputError(
+            f"{out}: this is one of the inputs, and would be overwritten. Give --out another path."
+        )
+    set_aside = SetAside()
+    interactions, imported = read_logs_and_pairs(files, log_settings, set_aside, fields)
+    report = build_pairs(
+        _with_progress(checker.check_all(interactions)),
+        out,
+        checker=checker,
+        settings=pair_settings,
+        fields=fields,
+        imported=imported,
+        held_out=held_out,
+        rng=random.Random(seed),
+    )
+    stderr.print(audit_table(report), soft_wrap=False)
+    if set_aside.count:
+        notice(_printable(set_aside.summary()))
+    notice(f"Wrote {report.kept:,} pair{'s' * (report.kept != 1)} to {out}")
+    return report
+
+
+def _with_progress(checked: Iterable[CheckedInteraction]) -> Iterator[CheckedInteraction]:
+    with progress_bar("Checking answers") as advance:
+        for item in checked:
+            yield item
+            advance(1)
+
+
+def _printable(text: str) -> str:
+    """Logs may hold escape sequences, which a terminal would obey."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+
+
+def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> Table:
+    table = Table(title=title, title_justify="left", min_width=len(title))
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(
+            *(
+                Text(f"{cell:,}", justify="right") if isinstance(cell, int) else Text(_printable(cell))
+                for cell in row
+            )
+        )
+    return table
+
+
+def _verdict_counts(counts: dict[str, int]) -> str:
+    parts = (f"{counts.get(status, 0):,} {status}" for status in ("passed", "contradiction", "unknown"))
+    return f"Answers checked: {sum(counts.values()):,} ({', '.join(parts)})."
+
+
+def _check_summary(counts: Counter[str], contradictions: list[CheckedInteraction]) -> RenderableType:
+    parts: list[RenderableType] = []
+    if contradictions:
+        rows = (
+            (
+                f"{item.interaction.id}\n{item.interaction.origin}",
+                item.verdict.kind or "",
+                item.verdict.evidence[:500],
+            )
+            for item in contradictions
+        )
+        parts.append(_table("Contradictions", ("Answer", "Kind", "Evidence"), rows))
+    if unlisted := counts["contradiction"] - len(contradictions):
+        parts.append(Text(f"{unlisted:,} more are not shown. --json lists every verdict."))
+    parts.append(Text(_verdict_counts(counts)))
+    if counts["unknown"] * 2 > counts.total():
+        parts.append(Text('Most answers could not be judged. Give records a "reference" or "tests".'))
+    return Group(*parts)
+
+
+def audit_table(report: AuditReport) -> RenderableType:
+    outcomes = [
+        *(("kept", source, count) for source, count in report.by_source.items()),
+        *(
+            ("dropped", f"{reason}: {MEANINGS[reason]}", count)
+            for reason, count in report.dropped_by_reason.items()
+        ),
+    ]
+    title = f"Pair audit: {report.kept:,} kept, {report.dropped:,} dropped"
+    parts: list[RenderableType] = [
+        _table(title, ("Outcome", "Source or reason", "Pairs"), outcomes) if outcomes else Text(title)
+    ]
+    if shown := report.dropped_pairs[:_DROPS_SHOWN]:
+        title = "Dropped pairs" if len(shown) == report.dropped else f"The first {len(shown)} dropped pairs"
+        parts.append(
+            _table(title, ("Origin", "Reason", "Detail"), ((d.origin, d.reason, d.detail) for d in shown))
+        )
+    if report.kept:
+        total = sum(report.weight_by_field.values())
+        rows = (
+            (name, count, f"{report.weight_by_field[name] / total:.0%}")
+            for name, count in report.by_field.items()
+        )
+        parts.append(_table("Fields", ("Field", "Pairs", "Share of weight"), rows))
+    return Group(*parts, *map(Text, _audit_notes(report)))
+
+
+def _audit_notes(report: AuditReport) -> Iterator[str]:
+    if report.verdicts:
+        yield _verdict_counts(report.verdicts)
+    if report.kept:
+        bias = report.length_bias
+        yield (
+            f"Length: chosen averages {bias.chosen_characters:,.0f} characters and rejected "
+            f"{bias.rejected_characters:,.0f}; chosen is the longer in {bias.chosen_longer_share:.0%} of pairs."
+        )
+        if report.kept >= 20 and abs(bias.chosen_longer_share - 0.5) > _LENGTH_BIAS:
+            yield "Length alone nearly tells the sides apart, so a model may learn that in place of quality."
+    if report.redactions:
+        yield f"Secrets removed: {', '.join(f'{kind} ({count:,})' for kind, count in report.redactions.items())}."
+    if report.unjudged:
+        yield f"Kept on your word, since no check could judge a side: {report.unjudged:,}."
+    if report.unmatched:
+        yield f"Wrong answers with no better one to pair with: {report.unmatched:,}. Log more attempts, or corrections."
+    if report.unused_corrections:
+        yield (
+            f"Corrections unused, since no check found the answer wrong: {report.unused_corrections:,}. "
+            "The pair setting trust_corrections takes them on your word."
+        )
