@@ -83,7 +83,7 @@ class Interaction(Question):
     @classmethod
     def of(cls, task: Task, reply: Reply, **details: Any) -> "Interaction":
         answer = {"id": task.id, "response": reply.text, "finish_reason": reply.finish_reason}
-        return cls(**task.question_fields(), **(answer | details))
+        return cls.model_validate(task.question_fields() | answer | details)
 
 
 class Verdict(Record):

@@ -1,0 +1,81 @@
+"""Two ways to get each row's next logits: packed, and padded for models that cannot be packed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .decode_cache import DecodeCache, RowPrefill, SharedPrefill
+from .model import LocalModel
+from .prefix_tree import PrefixTree, Tokens, group_by_prefix, shared_length
+
+
+class PackedDecoder:
+    """Runs shared prompt tokens once, and drops each row as soon as it ends."""
+
+    def __init__(self, model: LocalModel, prompts: Sequence[Tokens], new_tokens: int) -> None:
+        # Every row keeps its last token, whose hidden state predicts the answer's first.
+        shared = min(shared_length(*prompts), min(map(len, prompts)) - 1) if len(prompts) > 1 else 0
+        self._model = model
+        self._prefix = prompts[0][:shared]
+        self._rests = [prompt[shared:] for prompt in prompts]
+        self._cache = DecodeCache(shared, [len(rest) for rest in self._rests], new_tokens, model.device)
+
+    def start(self) -> Tensor:
+        model, cache = self._model, self._cache
+        if self._prefix:
+            tree = PrefixTree.of([self._prefix])
+            model.hidden_states(tree.tokens, tree.positions, SharedPrefill(cache, tree, model.device))
+        last: dict[int, Tensor] = {}
+        # On a CPU, activations of this size stay in its cache.
+        budget = 768 if model.device.type == "cpu" else 8192
+        for rows in group_by_prefix([[rest] for rest in self._rests], budget):
+            tree = PrefixTree.of([self._rests[row] for row in rows])
+            layout = RowPrefill(cache, tree, rows, model.device)
+            hidden = model.hidden_states(tree.tokens, tree.positions + len(self._prefix), layout)
+            last.update(zip(rows, hidden[[int(path[-1]) for path in tree.paths]], strict=True))
+        return self._logits(torch.stack([last[row] for row in range(len(last))]))
+
+    def step(self, tokens: Tensor, finished: Tensor) -> tuple[Tensor, Tensor]:
+        order = self._cache.retire(finished)
+        hidden = self._model.hidden_states(tokens[order], self._cache.positions, self._cache)
+        self._cache.advance()
+        return order, self._logits(hidden)
+
+    def _logits(self, hidden: Tensor) -> Tensor:
+        logits, cap = self._model.network.lm_head(hidden), self._model.logit_cap
+        return logits if cap is None else logits.div_(cap).tanh_().mul_(cap)
+
+
+class PaddedDecoder:
+    """Leaves attention and its cache to transformers. Finished rows run on, unread."""
+
+    def __init__(self, model: LocalModel, prompts: Sequence[Tokens], _new_tokens: int) -> None:
+        width = max(map(len, prompts))
+        padded = [(-1,) * (width - len(prompt)) + prompt for prompt in prompts]
+        tokens = torch.tensor(padded, device=model.device)
+        self._network = model.network
+        self._tokens, self._mask = tokens.clamp(min=0), (tokens >= 0).long()
+        self._live = torch.arange(len(prompts), device=model.device)
+        self._cache: Any = None
+
+    def start(self) -> Tensor:
+        positions = (self._mask.cumsum(dim=1) - 1).clamp(min=0)[:, -self._tokens.shape[1] :]
+        output = self._network(
+            input_ids=self._tokens,
+            attention_mask=self._mask,
+            position_ids=positions,
+            cache=self._cache,
+            use_cache=True,
+            logits_to_keep=1,
+        )
+        self._cache = output.cache
+        return output.logits[self._live, -1]
+
+    def step(self, tokens: Tensor, finished: Tensor) -> tuple[Tensor, Tensor]:
+        self._tokens = torch.zeros_like(self._mask[:, :1]).index_copy(0, self._live, tokens[:, None])
+        self._mask = torch.nn.functional.pad(self._mask, (0, 1), value=1)
+        order = (~finished).nonzero()[:, 0]
+        self._live = self._live[order]
+        return order, self.start()

@@ -1,0 +1,70 @@
+"""Loading a checkpoint's network and tokenizer, with every weight accounted for."""
+
+import os
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+
+from ..core.errors import InputError
+from ..core.settings.models import ModelSettings
+from .checkpoint import Checkpoint
+from .dequantize import plain_weights
+
+_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+def choose_device(settings: ModelSettings) -> torch.device:
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise InputError('model.device is "cuda", but torch sees no GPU. Use "auto" or "cpu".')
+    if settings.device == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
+def choose_dtype(settings: ModelSettings) -> torch.dtype:
+    if settings.precision != "auto":
+        return _DTYPES[settings.precision]
+    if choose_device(settings).type == "cpu":
+        return torch.float32
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def load_network(checkpoint: Checkpoint, settings: ModelSettings, device: torch.device | None = None) -> Any:
+    """A frozen causal language model."""
+    logging.disable_progress_bar()
+    try:
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
+            plain_weights(checkpoint),
+            dtype=choose_dtype(settings),
+            device_map=device or choose_device(settings),
+            trust_remote_code=False,
+            use_safetensors=True,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # Reported below, with the missing ones.
+        )
+    except (OSError, ValueError, SafetensorError) as error:
+        raise InputError(
+            f"{checkpoint.name}: cannot load it as a causal language model ({str(error).splitlines()[0]})"
+        ) from error
+    network, report = loaded
+    # transformers fills any weight that it did not find with random numbers, and only warns.
+    if absent := sorted([*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]):
+        raise InputError(
+            f"{checkpoint.name}: {len(absent)} weights are missing or have the wrong shape, such as "
+            f"{absent[0]}. The files are incomplete, or config.json does not describe them."
+        )
+    return network.eval().requires_grad_(False)
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> Any:
+    try:
+        tokenizer: Any = AutoTokenizer.from_pretrained(checkpoint.folder, trust_remote_code=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{checkpoint.name}: cannot load its tokenizer ({error})") from error
+    # Without its files, a tokenizer is built with special tokens alone and turns all text into nothing.
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise InputError(f"{checkpoint.name}: no tokenizer files. Save the tokenizer beside the weights.")
+    return tokenizer

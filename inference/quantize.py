@@ -1,0 +1,136 @@
+"""Making a real AWQ checkpoint with autoawq, and proving that the model survived it."""
+
+import gc
+import warnings
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ..core.cache import cache_path
+from ..core.errors import InputError, VerdigrisError
+from ..core.files import staged
+from ..core.hashing import digest
+from ..core.progress import notice
+from ..core.settings.models import ModelSettings
+from .checkpoint import Checkpoint, find_checkpoint
+
+_BLOCK_TOKENS = 128
+_MOST_BLOCKS = 128
+# Sound 4-bit rounding adds a few tenths to a small model's loss; a broken scale search adds several.
+_MOST_LOSS_RISE = 0.75
+_PROBE = (
+    "Water boils at a lower temperature on a mountain, because the air presses on it less. "
+    "That is why cooks who live at a great height need more time to boil an egg. "
+    "If one egg takes 4 minutes at sea level, it may take 6 minutes there."
+)
+
+
+def awq_is_installed() -> bool:
+    return find_spec("awq") is not None
+
+
+def general_text() -> list[str]:
+    return Path(__file__).with_name("calibration.txt").read_text(encoding="utf-8").split("\n\n")
+
+
+def base_checkpoint(settings: ModelSettings) -> Checkpoint:
+    """The configured base, made into AWQ first if the settings ask for that."""
+    source = find_checkpoint(settings.base)
+    if not settings.quantize or source.format != "plain":
+        return source
+    folder = cache_path("awq", f"{Path(source.name).name}-{digest(source.hash, general_text())[:12]}")
+    if not folder.exists():
+        if not awq_is_installed():
+            notice(f"autoawq is not installed (the awq extra), so the base is the plain {source.name}.")
+            return source
+        notice(f"Quantizing {source.name} to AWQ. This happens once.")
+        with staged(folder) as draft:
+            quantize_awq(source, draft, general_text())
+    return find_checkpoint(str(folder))
+
+
+def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
+    """Write 4-bit GEMM weights to `out`, with scales fitted to the activations on `texts`."""
+    if not awq_is_installed():
+        raise InputError('AWQ needs autoawq. Install Verdigris with its "awq" extra.')
+    import torch
+
+    with warnings.catch_warnings(record=True):  # autoawq announces its own deprecation on import.
+        from awq import AutoAWQForCausalLM
+        from awq.models.auto import AWQ_CAUSAL_LM_MODEL_MAP
+
+    from .linear import use_fast_linears
+    from .loading import load_tokenizer
+
+    if source.config["model_type"] not in AWQ_CAUSAL_LM_MODEL_MAP:
+        raise InputError(f"{source.name}: autoawq cannot quantize {source.config['model_type']} models.")
+    tokenizer = load_tokenizer(source)
+    tokens = tokenizer.encode("\n\n".join(texts))[: _BLOCK_TOKENS * _MOST_BLOCKS]
+    blocks = [tokens[start : start + _BLOCK_TOKENS] for start in range(0, len(tokens), _BLOCK_TOKENS)]
+    probe = torch.tensor([tokenizer.encode(_PROBE)])
+    loss_before = _loss(source, probe)
+
+    dtype = torch.float16 if torch.cuda.is_available() else torch.float32
+    model: Any = AutoAWQForCausalLM.from_pretrained(
+        str(source.folder), torch_dtype=dtype, trust_remote_code=False
+    )
+    use_fast_linears(model.model.requires_grad_(False))
+    recipe = {"w_bit": 4, "q_group_size": _group_size(source, model.model), "version": "GEMM"}
+    gc.freeze()  # autoawq collects garbage after every matrix, and each pass would walk all of torch.
+    try:
+        model.quantize(
+            tokenizer,
+            quant_config=recipe,
+            calib_data=blocks,
+            max_calib_seq_len=_BLOCK_TOKENS,
+            apply_clip=False,
+            quantizer_cls=_careful_quantizer(),
+        )
+    finally:
+        gc.unfreeze()
+    model.model.half().config.dtype = torch.float16
+    model.save_quantized(str(out))
+    tokenizer.save_pretrained(out)
+    del model
+
+    loss_after = _loss(find_checkpoint(str(out)), probe)
+    if not loss_after <= loss_before + _MOST_LOSS_RISE:
+        raise VerdigrisError(
+            f"{source.name}: quantizing raised the loss on a test text from {loss_before:.2f} to "
+            f"{loss_after:.2f}, so the result was discarded. Use the plain model."
+        )
+
+
+def _careful_quantizer() -> type:
+    from awq.quantize.quantizer import AwqQuantizer
+
+    class CarefulQuantizer(AwqQuantizer):
+        def _compute_best_scale(self, x: Any, w_mean: Any, x_mean: Any, module: Any, *rest: Any) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+            # The search keeps the weights with `.cpu()`, which on a CPU is no copy, and then edits them.
+            saved = {name: tensor.to("cpu", copy=True) for name, tensor in module.state_dict().items()}
+            module.state_dict = lambda: saved
+            try:
+                return super()._compute_best_scale(x, w_mean, x_mean, module, *rest)
+            finally:
+                del module.state_dict
+
+    return CarefulQuantizer
+
+
+def _group_size(source: Checkpoint, network: Any) -> int:
+    widths = {module.in_features for module in network.modules() if hasattr(module, "in_features")}
+    for size in (128, 64, 32):
+        if all(width % size == 0 for width in widths):
+            return size
+    raise InputError(f"{source.name}: AWQ needs layer widths that are multiples of 32, not {sorted(widths)}.")
+
+
+def _loss(checkpoint: Checkpoint, tokens: Any) -> float:
+    import torch
+
+    from .loading import load_network
+
+    network = load_network(checkpoint, ModelSettings())
+    with torch.no_grad():
+        return network(input_ids=tokens.to(network.device), labels=tokens.to(network.device)).loss.item()

@@ -1,0 +1,81 @@
+"""The log-probability that a model gives to each side of each pair."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+from transformers.modeling_layers import GradientCheckpointingLayer
+
+from ..inference.attention import TreeLayout
+from ..inference.model import LocalModel
+from ..inference.prefix_tree import PrefixTree, Tokens, group_by_prefix
+from .examples import Example
+from .head import token_logprobs
+
+
+class Scorer(nn.Module):
+    """A module, so that accelerate can spread it over devices."""
+
+    def __init__(self, model: LocalModel, token_budget: int) -> None:
+        super().__init__()
+        self.network = model.network
+        self.token_budget = token_budget
+        self._model = model
+        self._layers = [m for m in model.network.modules() if isinstance(m, GradientCheckpointingLayer)]
+
+    def micro_batches(self, examples: Sequence[Example]) -> list[list[Example]]:
+        if not self._model.packable:
+            return [[example] for example in examples]
+        groups = group_by_prefix([example.sequences for example in examples], self.token_budget)
+        return [[examples[index] for index in group] for group in groups]
+
+    def forward(self, examples: Sequence[Example]) -> Tensor:
+        """[pairs, 2]: chosen, then rejected."""
+        sequences = [sequence for example in examples for sequence in example.sequences]
+        starts = [len(example.prompt) for example in examples for _ in example.sequences]
+        score = self._packed if self._model.packable else self._unpacked
+        return score(sequences, starts).view(-1, 2)
+
+    def _packed(self, sequences: list[Tokens], starts: list[int]) -> Tensor:
+        model = self._model
+        tree = PrefixTree.of([sequence[:-1] for sequence in sequences])  # A last token predicts nothing.
+        self._recompute_if_over_budget(len(tree.tokens))
+        hidden = model.hidden_states(tree.tokens, tree.positions, TreeLayout(tree, model.device))
+
+        # Answers that begin alike predict the same token from the same node: score that once.
+        steps = [
+            np.stack([path[start - 1 :], sequence[start:]])
+            for path, sequence, start in zip(tree.paths, sequences, starts, strict=True)
+        ]
+        distinct, repeats = np.unique(np.concatenate(steps, axis=1), axis=1, return_inverse=True)
+        nodes, targets = torch.from_numpy(distinct).to(model.device)
+        logprobs = token_logprobs(hidden[nodes], self.network.lm_head.weight, targets, model.logit_cap)
+        answers = logprobs[torch.from_numpy(repeats).to(model.device)].split([step.shape[1] for step in steps])
+        return torch.stack([answer.sum() for answer in answers])
+
+    def _unpacked(self, sequences: list[Tokens], starts: list[int]) -> Tensor:
+        self._recompute_if_over_budget(sum(map(len, sequences)))
+        tokens = nn.utils.rnn.pad_sequence([torch.tensor(sequence) for sequence in sequences], batch_first=True)
+        tokens = tokens.to(self._model.device)  # Padding follows each sequence, so no real token sees it.
+        logits = self.network(input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False).logits
+        return -torch.stack(
+            [
+                nn.functional.cross_entropy(
+                    logits[row, start - 1 : len(sequence) - 1].float(),
+                    tokens[row, start : len(sequence)],
+                    reduction="sum",
+                )
+                for row, (sequence, start) in enumerate(zip(sequences, starts, strict=True))
+            ]
+        )
+
+    def _recompute_if_over_budget(self, tokens: int) -> None:
+        """Keep the activations of as many layers as the budget holds; the rest run again in backward."""
+        kept = len(self._layers) * self.token_budget // tokens if torch.is_grad_enabled() else len(self._layers)
+        for number, layer in enumerate(reversed(self._layers)):
+            # The layer's own flag alone: `train()` would also turn on dropout below it.
+            layer.training = layer.gradient_checkpointing = number >= kept
+            layer._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)  # pyright: ignore
