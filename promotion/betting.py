@@ -20,7 +20,7 @@ from .statistics import Floats
 Claim = Literal["better", "worse", "contradictions", "errors", "slower"]
 CLAIMS: Sequence[Claim] = get_args(Claim)
 
-BETS = np.array([0.5, 1.0, 2.0])
+BETS = np.array([0.4, 0.8, 1.6])
 """Wealth is split over these. The best bet is near the gain in utility over its variance."""
 _MOST_AT_RISK = 0.9
 _RESERVES = np.array([0.0 if claim == "better" else 0.25 for claim in CLAIMS])

@@ -1,13 +1,14 @@
 """The Brier score and its parts, item by item, so that each gets a paired, clustered interval."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from .statistics import Floats
+from .statistics import Floats, Ints
 
-_FEWEST_OF_EACH = 8
-"""Right and wrong answers needed before a perfect forecast is suspicious."""
+_TOO_LUCKY = 1000
+"""A perfect forecast is suspicious once guessing would give one less often than once in so many."""
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,13 @@ def brier_parts(confidence: Floats, correct: Floats) -> BrierParts:
     """Compare the forecasts with their best monotone recalibration, which needs no choice of bins."""
     score = (confidence - correct) ** 2
     recalibrated = (_isotonic(confidence, correct) - correct) ** 2
-    uncertainty = (correct.mean() - correct) ** 2
-    return BrierParts(score, score - recalibrated, uncertainty - recalibrated, uncertainty)
+    spread = uncertainty(correct, np.zeros(len(correct), dtype=np.intp))
+    return BrierParts(score, score - recalibrated, spread - recalibrated, spread)
+
+
+def uncertainty(correct: Floats, kind: Ints) -> Floats:
+    """The score of a forecaster who knows the accuracy on each kind of item, and nothing else."""
+    return ((np.bincount(kind, correct) / np.bincount(kind))[kind] - correct) ** 2
 
 
 def _isotonic(confidence: Floats, correct: Floats) -> Floats:
@@ -48,8 +54,5 @@ def confidence_follows_verdict(confidence: Floats, correct: Floats) -> bool:
 
 def _separates(signal: Floats, correct: Floats) -> bool:
     right, wrong = signal[correct == 1], signal[correct == 0]
-    if min(len(right), len(wrong)) < 2 or len(signal) < 2 * _FEWEST_OF_EACH:
-        return False
-    if min(len(right), len(wrong)) < _FEWEST_OF_EACH and len(np.unique(signal)) > 2:
-        return False
-    return bool(right.min() > wrong.max())
+    orders = math.comb(len(signal), min(len(right), len(wrong), 10))  # At least so many, and one separates.
+    return orders >= _TOO_LUCKY and bool(right.min() > wrong.max())

@@ -19,6 +19,8 @@ class ConfidenceMap(Record):
 
     base_rate: float = 0.5
     """The forecast for a reply without log-probabilities."""
+    margin: float = 0.0
+    """How far forecasts stay from 0 and 1: n replies cannot justify more certainty than 1 / (n + 2)."""
     intercept: float = 0.0
     slopes: tuple[float, ...] = ()
     centres: tuple[float, ...] = ()
@@ -30,7 +32,7 @@ class ConfidenceMap(Record):
         if not (self.slopes and reply.token_logprobs):
             return self.base_rate
         features = _standardise(_features(reply), np.array(self.centres), np.array(self.scales))
-        return float(expit(self.intercept + features @ self.slopes))
+        return float(np.clip(expit(self.intercept + features @ self.slopes), self.margin, 1 - self.margin))
 
 
 def fit_confidence(replies: Sequence[Reply], verdicts: Sequence[Verdict]) -> ConfidenceMap:
@@ -50,6 +52,7 @@ def fit_confidence(replies: Sequence[Reply], verdicts: Sequence[Verdict]) -> Con
     intercept, *slopes = _ridge_logistic(_standardise(features, centres, scales), outcomes).tolist()
     return ConfidenceMap(
         base_rate=base_rate,
+        margin=1 / (len(scored) + 2),
         intercept=intercept,
         slopes=tuple(slopes),
         centres=tuple(centres.tolist()),

@@ -101,8 +101,8 @@ def _confidence_warnings(blue: Sequence[ItemResult], green: Sequence[ItemResult]
         confidence, correct = np.array([(item.confidence, item.correct) for item in items], dtype=float).T
         if confidence_follows_verdict(confidence, correct):
             yield (
-                f'{side}\'s "confidence" seems derived from "correct": it tells every right answer from every '
-                "wrong one. If so, its Brier score means nothing. Use a forecast made without the verdict."
+                f'The "confidence" of {side} seems derived from "correct": it tells every right answer from '
+                "every wrong one. If so, its Brier score means nothing. Forecast without the verdict."
             )
 
 

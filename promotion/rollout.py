@@ -4,6 +4,7 @@ Softmax moves the traffic. The sequential tests of `betting` make the decisions.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from scipy.special import expit
 
@@ -16,14 +17,24 @@ from .draws import independent_draws
 _HOUR = 3600
 _ROUND = 32
 """Most requests that one bet covers, so that a large batch is learnt from as well as small ones."""
-_ALARMS: dict[Claim, tuple[float, str]] = {  # Each one's part of rollback_alpha, and its finding.
-    "errors": (0.1, "GREEN's calls fail more than {0.error_ratio:g} times as often as BLUE's"),
-    "worse": (0.7, "GREEN's utility is lower than BLUE's"),
-    "contradictions": (0.1, "GREEN's contradiction rate is over {0.contradiction_ratio:g} times BLUE's"),
-    "slower": (0.1, "GREEN takes over {0.latency_ratio:g} times as long as BLUE"),
+
+
+class _Alarm(NamedTuple):
+    budget: float
+    """Its part of rollback_alpha."""
+    doubt: float
+    """From this e-value, GREEN returns to the canary's share and is not promoted, until the doubt clears."""
+    finding: str
+
+
+_ALARMS: dict[Claim, _Alarm] = {
+    "errors": _Alarm(0.1, 3, "GREEN's calls fail more than {0.error_ratio:g} times as often as BLUE's"),
+    "worse": _Alarm(0.7, 1.1, "GREEN's utility is lower than BLUE's"),
+    "contradictions": _Alarm(
+        0.1, 3, "GREEN's contradictions are over {0.contradiction_ratio:g} times BLUE's"
+    ),
+    "slower": _Alarm(0.1, 3, "GREEN takes over {0.latency_ratio:g} times as long as BLUE"),
 }
-_DOUBT = 3.0
-"""An alarm's e-value at which GREEN gets no more traffic and no promotion, until the doubt clears."""
 
 
 def start(settings: RolloutSettings, now: float) -> RolloutState:
@@ -55,7 +66,7 @@ def step(
         return roll_back(state, alarm, now)
     if state.phase == "promoted":
         return _cool_down(state, settings, now)
-    doubt = next((claim for claim in _ALARMS if proofs[claim] >= _DOUBT), None)
+    doubt = next((alarm for claim, alarm in _ALARMS.items() if proofs[claim] >= alarm.doubt), None)
     if state.phase == "shift" and not doubt and _proven(state, settings):
         reason = (
             f"GREEN is better: evidence {state.proof:.3g} against {1 / settings.alpha:.3g} required, "
@@ -63,7 +74,8 @@ def step(
         )
         return _enter(state, "promoted", 1 - settings.canary_share, reason, now)
     if deadline := _deadline(state, settings, now):
-        return roll_back(state, f"Withdrawn: no proof that GREEN is better within {deadline}.", now)
+        lacking = f"signs that {doubt.finding.format(settings)}" if doubt else "no proof that GREEN is better"
+        return roll_back(state, f"Withdrawn at the deadline of {deadline}, with {lacking}.", now)
     return _move_traffic(state, len(observations), doubt, settings, policy, now)
 
 
@@ -94,10 +106,10 @@ def _observe(
 def _alarm(state: RolloutState, proofs: dict[Claim, float], settings: RolloutSettings) -> str | None:
     if state.green_requests < settings.canary_answers:
         return None
-    for claim, (part, finding) in _ALARMS.items():
-        if proofs[claim] >= (required := 1 / (part * settings.rollback_alpha)):
+    for claim, alarm in _ALARMS.items():
+        if proofs[claim] >= (required := 1 / (alarm.budget * settings.rollback_alpha)):
             evidence = f"evidence {proofs[claim]:.3g} against {required:.3g} required"
-            return f"{finding.format(settings)}: {evidence}, after {_traffic(state)}."
+            return f"{alarm.finding.format(settings)}: {evidence}, after {_traffic(state)}."
     return None
 
 
@@ -117,7 +129,7 @@ def _deadline(state: RolloutState, settings: RolloutSettings, now: float) -> str
 def _move_traffic(
     state: RolloutState,
     requests: int,
-    doubt: Claim | None,
+    doubt: _Alarm | None,
     settings: RolloutSettings,
     policy: FieldPolicy,
     now: float,
@@ -127,12 +139,12 @@ def _move_traffic(
         return state.model_copy(update={"reason": reason})
     lowest, highest = settings.canary_share, 1 - settings.canary_share
     softmax = float(expit(state.gain / policy.tau))
-    target = min(max(softmax, lowest), state.share if doubt else highest)
+    target = lowest if doubt else min(max(softmax, lowest), highest)
     # The cap goes by requests, so that calling more often does not shift faster.
     cap = min(settings.shift_rate / policy.penalty * requests / 100, settings.max_step)
     share = min(max(target, state.share - cap), state.share + cap)
     if doubt:
-        reason = f"Holding: there are signs that {_ALARMS[doubt][1].format(settings)}."
+        reason = f"Holding back: there are signs that {doubt.finding.format(settings)}."
     else:
         reason = f"Shifting: evidence {state.proof:.3g} of {1 / settings.alpha:.3g} that GREEN is better."
         if state.phase == "canary":

@@ -44,15 +44,14 @@ class Mean:
 
 
 def clustered_mean(values: Floats, clusters: Ints, weights: Floats | None = None, swing: float = 0.0) -> Mean:
-    """`swing` adds the variance of two more items, that far above and below the mean.
+    """`swing` adds the variance of two more clusters, that far above and below the mean.
 
     Paired differences need it: two models that agreed on every item so far may still differ on the next.
     For right-or-wrong items this is close to Bonett and Price's adjusted interval.
     """
-    weights = np.ones(len(values)) if weights is None else weights
-    weights = weights / weights.sum()
-    mean = float(weights @ values)
-    residuals = cluster_sums(weights * (values - mean), clusters)
+    shares: Floats = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
+    mean = float(np.average(values, weights=weights))
+    residuals = cluster_sums(shares * (values - mean), clusters)
     count = len(residuals)
     if count == 1:
         return Mean(mean, 1.0, 1)  # One cluster says nothing about spread.
@@ -64,9 +63,9 @@ def cluster_sums(values: Floats, clusters: Ints) -> Floats:
     return np.bincount(clusters, values)[np.bincount(clusters) > 0].astype(np.float64)
 
 
-def bounded_estimate(values: Floats, clusters: Ints, weights: Floats | None = None) -> Estimate:
+def bounded_estimate(values: Floats, clusters: Ints) -> Estimate:
     """For a mean within [0, 1]: Jeffreys' interval, on the sample size that has the same standard error."""
-    mean = clustered_mean(values, clusters, weights)
+    mean = clustered_mean(values, clusters)
     value = min(max(mean.value, 0.0), 1.0)
     size = value * (1 - value) / mean.error**2 if mean.error > 1e-9 else mean.clusters
     size = max(size, 1)
