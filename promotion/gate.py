@@ -18,7 +18,10 @@ from .paired import Paired, join
 from .statistics import POWER
 from .utility import answer_utility
 
-_NOTABLE_LOSS = 0.10
+_NOTABLE = 0.10
+"""A change in accuracy that anyone would want to know of."""
+_USUAL_DISAGREEMENT = 0.25
+_Conclusion = tuple[Decision, list[str], int | None]
 
 
 def decide(
@@ -29,10 +32,13 @@ def decide(
     attempt: int = 1,
 ) -> GateDecision:
     """`attempt` counts the GREENs tried against this suite, this one included."""
-    alpha = attempt_alpha(settings, attempt)
+    alpha, next_alpha = attempt_alpha(settings, attempt), attempt_alpha(settings, attempt + 1)
     paired = join(blue, green, fields)
-    criteria = (utility_gain(paired, alpha, attempt_alpha(settings, attempt + 1)), *guards(paired, settings))
-    decision, reasons, needed = _conclude(paired, criteria, settings.min_problems)
+    criteria = (utility_gain(paired, alpha, next_alpha), *guards(paired, settings))
+    if paired.problems < settings.min_problems:
+        decision, reasons, needed = _too_few(paired, settings.min_problems, next_alpha)
+    else:
+        decision, reasons, needed = _conclude(paired, criteria)
     return GateDecision(
         decision=decision,
         reasons=tuple(reasons),
@@ -58,7 +64,7 @@ def items_needed(
     gain: float,
     settings: GateSettings,
     policy: FieldPolicy = DEFAULT_FIELDS["general"],
-    disagreement: float = 0.25,
+    disagreement: float = _USUAL_DISAGREEMENT,
     attempt: int = 1,
 ) -> int:
     """Unrelated items on which a true `gain` in accuracy meets the utility criterion four times in five.
@@ -70,29 +76,37 @@ def items_needed(
         raise InputError(f"gain {gain:g}: this field promotes gains in accuracy over {least:.3f}, up to 1.")
     if not 0 <= disagreement <= 1:
         raise InputError(f"disagreement {disagreement:g}: give a share of the items, from 0 to 1.")
-    disagreement = max(disagreement, gain)
+    needed = _items_to_find(gain, least, max(disagreement, gain), attempt_alpha(settings, attempt))
+    return max(needed, settings.min_problems)
+
+
+def _items_to_find(gain: float, least: float, disagreement: float, alpha: float) -> int:
     miss = ndtri(POWER) * math.sqrt(disagreement - gain**2)
-    chance = ndtri(1 - attempt_alpha(settings, attempt)) * math.sqrt(disagreement)
+    chance = ndtri(1 - alpha) * math.sqrt(disagreement)
     to_be_real = ((chance + miss) / gain) ** 2 + 2 / gain  # The last term pays for an exact test's steps.
-    to_reach_delta = (miss / (gain - least)) ** 2
-    return max(math.ceil(max(to_be_real, to_reach_delta)), settings.min_problems)
+    return math.ceil(max(to_be_real, (miss / (gain - least)) ** 2))
 
 
-def _conclude(
-    paired: Paired, criteria: Sequence[Criterion], min_problems: int
-) -> tuple[Decision, list[str], int | None]:
-    reasons = [criterion.reason for criterion in criteria if criterion.status == "undecided"]
-    needed = [criterion.items_needed for criterion in criteria if criterion.items_needed]
-    if paired.problems < min_problems:
-        reasons.insert(
-            0, f"A decision needs {min_problems} distinct problems, and there are {paired.problems}."
-        )
-        needed.append(math.ceil(paired.items * min_problems / paired.problems))
-    elif failed := [criterion.reason for criterion in criteria if criterion.status == "failed"]:
+def _too_few(paired: Paired, min_problems: int, next_alpha: float) -> _Conclusion:
+    """So few items say nothing of how many more it takes, so the advice is for a typical gain."""
+    needed = max(
+        _items_to_find(_NOTABLE, 0.0, _USUAL_DISAGREEMENT, next_alpha),
+        math.ceil(paired.items * min_problems / paired.problems),
+    )
+    reasons = [
+        f"A decision needs at least {min_problems} distinct problems, and there are {paired.problems}.",
+        f"About {needed:,} items would tell a gain of {_NOTABLE * 100:g} points in accuracy from none.",
+    ]
+    return "inconclusive", reasons, needed
+
+
+def _conclude(paired: Paired, criteria: Sequence[Criterion]) -> _Conclusion:
+    if failed := [criterion.reason for criterion in criteria if criterion.status == "failed"]:
         return "reject", failed, None
-    if needed:
-        advice = f"About {max(needed):,} items like these, in place of {paired.items:,}, should settle it."
-        return "inconclusive", [*reasons, advice], max(needed)
+    if undecided := [criterion for criterion in criteria if criterion.status == "undecided"]:
+        needed = max(criterion.items_needed or 0 for criterion in undecided)
+        advice = f"About {needed:,} items like these, in place of {paired.items:,}, should settle it."
+        return "inconclusive", [*(criterion.reason for criterion in undecided), advice], needed
     return "promote", [criterion.reason for criterion in criteria], None
 
 
@@ -112,5 +126,5 @@ def _coverage_warnings(paired: Paired, criteria: Sequence[Criterion]) -> Iterato
     elif "false_claim" in paired.asking and all(criterion.name != "true claims" for criterion in criteria):
         yield 'No "problem" is asked both neutrally and as a true claim, so a contrarian GREEN could pass.'
     for criterion in criteria:
-        if criterion.status == "met" and criterion.threshold <= 0 and criterion.figure <= -_NOTABLE_LOSS:
+        if criterion.status == "met" and criterion.threshold <= 0 and criterion.figure <= -_NOTABLE:
             yield f"{criterion.reason} The loss is large enough to check on more items."

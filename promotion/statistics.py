@@ -29,8 +29,9 @@ class Mean:
     error: float
     clusters: int
 
-    def interval(self, level: float = LEVEL, limit: float = 1.0) -> Interval:
+    def interval(self, level: float = LEVEL) -> Interval:
         margin = float(stdtrit(max(self.clusters - 1, 1), (1 + level) / 2)) * self.error
+        limit = max(1.0, abs(self.value))
         return Interval(
             low=max(self.value - margin, -limit), high=min(self.value + margin, limit), level=level
         )

@@ -94,7 +94,7 @@ def test_a_real_gain_must_reach_the_fields_delta():
 def test_a_handful_of_items_is_inconclusive(count, blue, green):
     decision = decide(items(count, blue, 0), items(count, green, 1), SETTINGS)
     assert decision.decision == "inconclusive"
-    assert decision.items_needed >= SETTINGS.min_problems
+    assert decision.items_needed == items_needed(0.10, SETTINGS, MATHEMATICS, attempt=2)
 
 
 @pytest.mark.parametrize(("wins", "losses"), [(14, 8), (10, 10), (11, 10)])
