@@ -11,9 +11,14 @@ class SandboxSettings(Section):
     backend: Literal["auto", "landlock", "monty", "off"] = Field(
         "auto", description="How code is confined; auto takes the first that works, and off runs no code."
     )
-    seconds: float = Field(5.0, gt=0, description="Time that one answer's code may take.")
+    seconds: float = Field(5.0, gt=0, description="Processor time that one answer's code may take.")
     memory_mb: int = Field(512, ge=64, description="Memory that one answer's code may take, in MB.")
     workers: int | None = Field(None, ge=1, description="Answers run at once; null for one per core.")
+
+    @property
+    def patience(self) -> float:
+        """Seconds on the wall clock, which also ends code that sleeps or waits."""
+        return 2 * self.seconds + 1
 
 
 class CheckSettings(Section):
