@@ -1,23 +1,57 @@
 """Runs every check that applies to an answer, and gives one verdict."""
 
-import re
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from ...core.fields import DEFAULT_FIELDS, Fields
-from ...core.hashing import digest
+from ...core.hashing import digest, path_digest
 from ...core.records import CheckedInteraction, Interaction, Verdict
 from ...core.settings.checks import CheckSettings
-from .unusable import why_unusable
+from ..sandbox.sandbox import Sandbox
+from .arithmetic import check_arithmetic, implied_reference
+from .code import CodeJob, plan_code, run_code
+from .cross_session import CrossSession
+from .custom import CustomCheck
+from .markdown import Document, parse_markdown, question_text, without_reasoning
+from .notation import plain
+from .reference import Reading, bare_reference, check_reference, check_working, compare
+from .schema import check_schema
+from .symbolic import Algebra
+from .unusable import is_server_error, why_unusable
+from .verdicts import combine, contradiction, unknown
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
 
-_RESULT = re.compile(r"(?:=|\bis\b(?! not)|\breturns\b|^A:|^####) *(.+?)(?:,? not .*)?[.`]*$", re.MULTILINE)
+_LONGEST_ANSWER = 200_000
+_LONGEST_QUESTION = 50_000
+_LOOKAHEAD = 256
+_CUT_OFF = unknown("cut_off", "The answer was cut off before its end.")
+
+
+@dataclass(slots=True)
+class _Case:
+    """An answer on its way to a verdict."""
+
+    interaction: Interaction
+    required: list[Verdict | None]
+    optional: list[Verdict | None]
+    running: Future[Verdict] | None = None
+    claim: str | None = None
+    """The reference, to be remembered if the answer passes."""
+    unanchored: Reading | None = None
+    """Set if nothing is known about the right answer, so that earlier claims may help."""
 
 
 class Checker:
+    """For use from one thread at a time. Processes and models start when an answer first needs them."""
+
     def __init__(
         self,
         settings: CheckSettings,
@@ -25,28 +59,138 @@ class Checker:
         database: "Engine | None" = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self.fingerprint = digest(settings)
+        self._settings = settings
+        self._custom = [CustomCheck(address) for address in settings.custom]
+        self._sandbox = Sandbox(settings.sandbox)
+        self._algebra = Algebra(settings.sandbox.patience)
+        self._threads: ThreadPoolExecutor | None = None
+        self._memory = CrossSession(settings, fields, database, clock) if settings.cross_session else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        pass
+        threads, self._threads = self._threads, None
+        if threads:
+            threads.shutdown(cancel_futures=True)
+        self._sandbox.close()
+        self._algebra.close()
+        if self._memory:
+            self._memory.flush()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with the checks' source, their settings and the user's own checks."""
+        here = Path(__file__).parent
+        sources = sorted([*here.glob("*.py"), *here.with_name("sandbox").glob("*.py")])
+        settings = self._settings.model_dump(exclude={"custom": True, "sandbox": {"workers"}})
+        return digest(
+            list(map(path_digest, sources)), settings, [check.fingerprint for check in self._custom]
+        )
 
     def check(self, interaction: Interaction, *, evaluation: bool = False) -> Verdict:
-        if reason := why_unusable(interaction.response):
-            return Verdict(status="unknown", kind="unusable", evidence=reason)
-        results = _RESULT.findall(interaction.response[-2000:].replace("==", "="))
-        if interaction.finish_reason != "stop" or interaction.reference is None or not results:
-            return Verdict(status="unknown", evidence="Nothing could be checked.")
-        if results[-1].strip("'\"") == interaction.reference.strip("'\""):
-            return Verdict(status="passed", kind="reference", evidence="The final answer is the reference.")
-        evidence = f"The final answer is {results[-1]}, but the right answer is {interaction.reference}."
-        return Verdict(status="contradiction", kind="reference", severity=1, evidence=evidence)
+        """With `evaluation`, no earlier answer plays a part, and an answer's own asserts cannot confirm it."""
+        return self._finish(self._begin(interaction, evaluation))
 
     def check_all(
         self, interactions: Iterable[Interaction], *, evaluation: bool = False
     ) -> Iterator[CheckedInteraction]:
+        """The verdicts of `check`, in order, while the code of later answers already runs."""
+        waiting = deque[_Case]()
+
+        def finish_first() -> CheckedInteraction:
+            case = waiting.popleft()
+            return CheckedInteraction(interaction=case.interaction, verdict=self._finish(case))
+
         for interaction in interactions:
-            verdict = self.check(interaction, evaluation=evaluation)
-            yield CheckedInteraction(interaction=interaction, verdict=verdict)
+            waiting.append(self._begin(interaction, evaluation))
+            while waiting and (
+                len(waiting) > _LOOKAHEAD or not waiting[0].running or waiting[0].running.done()
+            ):
+                yield finish_first()
+        while waiting:
+            yield finish_first()
+
+    def _begin(self, interaction: Interaction, evaluation: bool) -> _Case:
+        response = without_reasoning(interaction.response)
+        if response is None:
+            return _Case(interaction, [_CUT_OFF], [])
+        if verdict := _not_an_answer(interaction, response):
+            return _Case(interaction, [verdict], [])
+        question = question_text(interaction.prompt)[-_LONGEST_QUESTION:]
+        document = parse_markdown(response)
+        text = plain(document.prose)
+        if interaction.finish_reason == "length" or document.ends_in_open_fence:
+            # Its whole sentences can still be wrong. The last may have lost a digit.
+            whole = text[: max(text.rfind("\n"), text.rfind(". ")) + 1]
+            return _Case(interaction, [_CUT_OFF], [check_arithmetic(whole, question)])
+
+        case = _Case(interaction, [], [check_arithmetic(text, question)])
+        reading = Reading(document.prose, text, question)
+        reference = bare_reference(interaction.reference or "") or implied_reference(question)
+        remembering = self._memory is not None and not evaluation
+        if reference:
+            verdict = self._against_reference(reading, document, reference)
+            # Beside tests, a reference is often a model solution, which no answer repeats.
+            (case.optional if interaction.tests else case.required).append(verdict)
+            case.claim = reference if remembering and verdict.status == "passed" else None
+        else:
+            case.optional.append(check_working(reading))
+            if remembering and not (interaction.tests or interaction.json_schema or document.blocks):
+                case.unanchored = reading
+        if interaction.json_schema is not None:
+            case.required.append(check_schema(document, interaction.json_schema))
+        self._begin_code(
+            case, plan_code(document, question, interaction.tests, evaluation, self._settings.complexity)
+        )
+        case.optional += [check(interaction) for check in self._custom]
+        return case
+
+    def _against_reference(self, reading: Reading, document: Document, reference: str) -> Verdict:
+        verdict = check_reference(reading, reference, self._algebra)
+        # A short last block may be the answer itself, set as code.
+        if verdict.kind == "no_answer" and document.blocks:
+            block = document.blocks[-1]
+            if block.language == "json" or block.code.strip().count("\n") == 0:
+                written = block.code.strip()
+                return check_reference(Reading(written, written, reading.question), reference, self._algebra)
+        return verdict
+
+    def _begin_code(self, case: _Case, plan: CodeJob | Verdict | None) -> None:
+        if not isinstance(plan, CodeJob):
+            (case.required if case.interaction.tests else case.optional).append(plan)
+            return
+        if self._threads is None:
+            self._threads = ThreadPoolExecutor(self._sandbox.workers)
+        case.running = self._threads.submit(run_code, plan, self._sandbox)
+
+    def _finish(self, case: _Case) -> Verdict:
+        """In input order, so that what is remembered does not depend on which code ran faster."""
+        if case.running:
+            (case.required if case.interaction.tests else case.optional).append(case.running.result())
+        if self._memory and (reading := case.unanchored):
+            earlier = self._memory.check(
+                case.interaction, lambda claim: compare(reading, claim, self._algebra)
+            )
+            case.optional.append(earlier)
+        verdict = combine(case.required, case.optional)
+        if self._memory and case.claim and verdict.status == "passed":
+            self._memory.remember(case.interaction, case.claim)
+        return verdict
+
+
+def _not_an_answer(interaction: Interaction, response: str) -> Verdict | None:
+    if interaction.finish_reason == "error":
+        return unknown("server_error", "The request failed, so there is no answer to judge.")
+    if len(response) > _LONGEST_ANSWER:
+        return unknown("too_long", f"The answer has over {_LONGEST_ANSWER:,} characters, and was not read.")
+    if (reason := why_unusable(response)) is None or (interaction.tool_calls and not response.strip()):
+        return None
+    evidence = f"{reason.capitalize()}."
+    if is_server_error(response):
+        return unknown("server_error", evidence)
+    # A refusal can be right. It is a fault only where the task is known to have an answer.
+    answerable = interaction.reference or interaction.tests or interaction.json_schema
+    if answerable and interaction.finish_reason == "stop" and not why_unusable(interaction.reference or "?"):
+        return contradiction("no_answer", 1.0, evidence)
+    return unknown("no_answer", evidence)

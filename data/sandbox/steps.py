@@ -9,13 +9,17 @@ LONGEST_MESSAGE = 400
 _STEP_FILE = "<step "
 
 
+def step_file(index: int) -> str:
+    return f"{_STEP_FILE}{index}>"
+
+
 def run_steps(steps: list[str], result: str) -> dict[str, Any]:
     # A real module: dataclasses, pickle and unittest look their classes up in it.
     module = sys.modules["__main__"] = ModuleType("__main__")
     namespace = vars(module)
     try:
         # Compiled first, so that one step cannot change what a later one means.
-        codes = [compile(source, f"{_STEP_FILE}{index}>", "exec") for index, source in enumerate(steps)]
+        codes = [compile(source, step_file(index), "exec") for index, source in enumerate(steps)]
         last, run = compile(result, "<result>", "eval"), eval
         for code in codes:
             run(code, namespace)

@@ -1,0 +1,169 @@
+"""Finds the equations between plain numbers in an answer, and works each one out."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import pairwise
+
+from ...core.records import Verdict
+from .expression import evaluate
+from .notation import (
+    DECIMAL,
+    SCALES,
+    Number,
+    decimal_places,
+    decimal_value,
+    is_rounding,
+    nearly_equal,
+    plain,
+    show_number,
+)
+from .stance import is_asserted, last_correction
+from .verdicts import contradiction, excerpt
+
+# A full stop or a comma belongs to a run only inside a number.
+_RUN = re.compile(r"(?:[\d(]|[-.](?=[\d(]))(?:[\d +\-*/^%()=]|\.(?=\d)|(?<=\d),(?=\d{3}(?!\d)))*+")
+_EQUALS = re.compile(r" *==? *")
+_EQUALS_IN_WORDS = re.compile(r"(?<=[\d)]) (?:equals|is equal to) (?=-?\d)")
+# After a slash or a dash, "is" more often follows a share or a range than a calculation.
+_IS = re.compile(
+    r"([+*] ?[\d.]{1,20}|\d [-/] [\d.]{1,20}) is (?=-?[\d.]{1,20}(?:[.,!]?$|[.,!] ))", re.MULTILINE
+)
+_OPERATOR = re.compile(r"[\d)%] ?(?:[-+*/^(]|% ?\d)")
+_NUMBER = re.compile(DECIMAL)
+_FRACTION_AS_DIVISOR = re.compile(r"/ (\d+ ?/ ?\d+)")
+# What shows that a run is only part of a larger expression, as in `x + 3 + 4` or `half of 4 + 6`.
+_CONTINUES_LEFT = re.compile(
+    r"(?:[\w\\}\]{_\u221a|'.]|\d[:,]|(?:[-+*/^%&|<>!~\\]|\\[a-z]+|\b[b-z]|\b(?:sin|cos|tan|log|ln|sqrt|mod)"
+    r"|\b(?:twice|half|double|times|plus|minus|less|than|squared|(?<!total )(?<!sum )of)"
+    r"|\b(?i:day|week|month|year|step|page|chapter)s?) *)$"
+)
+_CONTINUES_RIGHT = re.compile(
+    r"[A-Za-z\\_{\u03c0\u221a]|:\d|!(?=\S)|\.\.\.| *(?:[b-z]\b|\\|(?:remainder|R|with a|and a half|of|times)\b)"
+    r"|(?:[ /](?!(?:or|and|so|but|then|because|since|while|not)\b)[A-Za-z]{1,20}+){1,3} ?(?:[-+*/=] ?[\d(]|\d)"
+)
+_UNIT = re.compile(r" ?([A-Za-z]+)")
+_UNIT_SIZES: dict[str, Number] = {
+    **SCALES,
+    "dozen": 12,
+    "cents": Fraction(1, 100),
+    "percent": Fraction(1, 100),
+}
+_OTHER_ARITHMETIC = re.compile(
+    r"\b(?:binary|octal|hex|hexadecimal|base[ -]\d|p?mod|modulo|modular|xor|bitwise|boolean algebra|overflows?"
+    r"|o'clock|concatenat\w+|riddle|joke)\b|\bGF\(",
+    re.IGNORECASE,
+)
+_PLAIN_QUESTION = re.compile(
+    r"(?:(?:what is|what's|how much is|calculate|compute|evaluate):? )?([\d(-][\d +\-*/().]{2,200}?) ?(?:= ?)?[?.]?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """`left = right`, with the value of each side."""
+
+    left: str
+    right: str
+    worked: Number
+    stated: Number
+    unit: str
+    end: int
+
+
+def spell_equals(text: str) -> str:
+    if "equal" in text:
+        text = _EQUALS_IN_WORDS.sub(" = ", text)
+    return _IS.sub(r"\1 = ", text) if " is " in text else text
+
+
+def steps_in(text: str) -> Iterator[Step]:
+    for run in _RUN.finditer(text):
+        if "=" not in run[0]:
+            continue
+        body = run[0].rstrip(" (=")
+        start, end = run.start(), run.start() + len(body)
+        sides = _EQUALS.split(_without_enclosing_brackets(body))
+        if _starts_midway(text, start):
+            sides = sides[1:]
+        if _CONTINUES_RIGHT.match(text, end):
+            sides = sides[:-1]
+        unit = _UNIT.match(text, end)
+        for left, right in pairwise(sides):
+            if _OPERATOR.search(left) and (worked := evaluate(left)) is not None:
+                if (stated := evaluate(right)) is not None:
+                    yield Step(left, right, worked, stated, unit[1].lower() if unit else "", end)
+
+
+def _starts_midway(text: str, start: int) -> bool:
+    before, opening = text[max(0, start - 24) : start], text[start : start + 3]
+    # Also `3 apples -1 + 2`, `14, 400 / 80`, and times of day such as 0900.
+    return bool(
+        _CONTINUES_LEFT.search(before, max(0, len(before) - 12))
+        or (opening[0] == "-" and re.search(r"\d \w+ $", before))
+        or (opening.isdigit() and (opening[0] == "0" or re.search(r"\d, $", before)))
+    )
+
+
+def _without_enclosing_brackets(run: str) -> str:
+    """Prose puts whole equations in brackets: `(3 + 4 = 7)`."""
+    left, _, right = run.partition("=")
+    if left.startswith("(") and left.count("(") > left.count(")"):
+        left = left[1:]
+    if right.endswith(")") and right.count(")") > right.count("("):
+        right = right[:-1]
+    return f"{left}={right}"
+
+
+def _holds(step: Step) -> bool:
+    if step.worked == step.stated or nearly_equal(step.stated, step.worked):
+        return True
+    readings = [step.worked]
+    if "%" in step.left or "%" in step.right:
+        readings += [step.worked * 100, Fraction(step.worked, 100)]
+    if step.unit in _UNIT_SIZES:
+        readings.append(Fraction(step.worked, _UNIT_SIZES[step.unit]))
+    if xor := re.fullmatch(r"(\d+) ?\^ ?(\d+)", step.left):
+        readings.append(int(xor[1]) ^ int(xor[2]))
+    # In `3 / 1/4`, spaces show that the divisor is a fraction.
+    if (regrouped := evaluate(_FRACTION_AS_DIVISOR.sub(r"/(\1)", step.left))) is not None:
+        readings.append(regrouped)
+    if step.stated in readings:
+        return True
+    if _OPERATOR.search(step.right):
+        # `3 + 4 = 7 * 2 = 14` carries a running total: only the first number answers the left side.
+        first = _NUMBER.match(step.right)
+        return first is not None and decimal_value(first[0]) in readings
+    shown = step.stated * 100 if step.right.endswith("%") else step.stated
+    return any(is_rounding(shown, value, decimal_places(step.right.rstrip("%)"))) for value in readings)
+
+
+def check_arithmetic(text: str, question: str) -> Verdict | None:
+    """Right steps confirm nothing, since they may be the wrong steps to take."""
+    text = spell_equals(text)
+    if "=" not in text:
+        return None
+    wrong = [step for step in steps_in(text) if not _holds(step)]
+    if not wrong or _OTHER_ARITHMETIC.search(text) or _OTHER_ARITHMETIC.search(question):
+        return None
+    correction = last_correction(text)
+    taken_back_before = correction if _NUMBER.search(text, correction) else 0
+    for step in wrong:
+        start = max(0, text.rfind(step.left, 0, step.end))
+        quoted = text[start - 1 : start] == '"'
+        if start >= taken_back_before and not quoted and is_asserted(text, start, step.end):
+            evidence = f"{excerpt(step.left)} is {show_number(step.worked)}, not {excerpt(step.right)}."
+            return contradiction("arithmetic", 0.8, evidence)
+    return None
+
+
+def implied_reference(question: str) -> str | None:
+    """The answer to a question that is nothing but a calculation."""
+    if len(question) > 200 or not (asked := _PLAIN_QUESTION.fullmatch(plain(question).strip())):
+        return None
+    # Without spaces, 9/11 and 2020-2021 are more often names than sums.
+    if not re.search(r"[\d)] ?[+*]|[\d)] [-/] ", asked[1]) or (value := evaluate(asked[1])) is None:
+        return None
+    return str(value)

@@ -1,0 +1,94 @@
+"""Where verified claims are kept: in the database, or in memory for one run."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+MOST_IN_MEMORY = 20_000
+_MOST_CANDIDATES = 64
+
+
+class Assertion(NamedTuple):
+    """A row of the `assertions` table."""
+
+    key: str
+    field: str
+    signature: str
+    subject: str
+    embedding: bytes | None
+    claim: str
+    origin: str | None
+    time: float
+
+
+class AssertionStore(Protocol):
+    def save(self, assertions: Sequence[Assertion]) -> None:
+        """Of two with one key, the later in time stays."""
+        ...
+
+    def find(self, key: str, signature: str) -> list[Assertion]:
+        """The one with that key, or else the latest with that signature."""
+        ...
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self._by_key = OrderedDict[str, Assertion]()
+        self._keys: dict[str, dict[str, None]] = {}
+
+    def save(self, assertions: Sequence[Assertion]) -> None:
+        for assertion in assertions:
+            if assertion.time >= self._by_key.get(assertion.key, assertion).time:
+                self._by_key[assertion.key] = assertion
+                self._by_key.move_to_end(assertion.key)
+                self._keys.setdefault(assertion.signature, {})[assertion.key] = None
+        while len(self._by_key) > MOST_IN_MEMORY:
+            _, oldest = self._by_key.popitem(last=False)
+            del self._keys[oldest.signature][oldest.key]
+            if not self._keys[oldest.signature]:
+                del self._keys[oldest.signature]
+
+    def find(self, key: str, signature: str) -> list[Assertion]:
+        keys = (
+            [key]
+            if key in self._by_key
+            else islice(reversed(self._keys.get(signature, {})), _MOST_CANDIDATES)
+        )
+        return [self._by_key[each] for each in keys]
+
+
+class DatabaseStore:
+    def __init__(self, engine: "Engine") -> None:
+        from sqlalchemy import bindparam, select
+        from sqlalchemy.dialects import postgresql, sqlite
+
+        from ...core.tables import assertions
+
+        self._engine = engine
+        rows = select(*(assertions.c[name] for name in Assertion._fields))
+        self._by_key = rows.where(assertions.c.key == bindparam("key"))
+        alike = rows.where(assertions.c.signature == bindparam("signature"))
+        self._by_signature = alike.order_by(assertions.c.time.desc()).limit(_MOST_CANDIDATES)
+        insert = (postgresql if engine.dialect.name == "postgresql" else sqlite).insert(assertions)
+        self._upsert = insert.on_conflict_do_update(
+            index_elements=["key"],
+            set_={name: insert.excluded[name] for name in ("embedding", "claim", "origin", "time")},
+            where=insert.excluded.time >= assertions.c.time,
+        )
+
+    def save(self, assertions: Sequence[Assertion]) -> None:
+        # One statement may not change a row twice.
+        latest = {each.key: each for each in sorted(assertions, key=lambda each: each.time)}
+        if latest:
+            with self._engine.begin() as connection:
+                connection.execute(self._upsert, [each._asdict() for each in latest.values()])
+
+    def find(self, key: str, signature: str) -> list[Assertion]:
+        with self._engine.connect() as connection:
+            rows = connection.execute(self._by_key, {"key": key}).all()
+            rows = rows or connection.execute(self._by_signature, {"signature": signature}).all()
+        return [Assertion(*row) for row in rows]

@@ -1,0 +1,146 @@
+"""Picks out the Python that an answer puts forward as its own."""
+
+import ast
+import re
+import textwrap
+import warnings
+from dataclasses import dataclass
+
+from .markdown import Block, Document, parse_markdown
+
+_PYTHON = {"python", "python3", "py", "py3"}
+_LOOKS_LIKE_PYTHON = re.compile(
+    r"^(?:(?:async )?def \w+\(|assert |from [\w.]+ import |class \w+.*:$)", re.MULTILINE
+)
+_COUNTEREXAMPLE = re.compile(
+    r"\b(?:wrong|buggy|broken|incorrect|original|faulty|bad|mistake|don't|do not|avoid|fails|raises)\b",
+    re.IGNORECASE,
+)
+_REPAIR = re.compile(r"\b(?:fix|fixed|corrected|correct version|instead)\b", re.IGNORECASE)
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    text: str
+    tree: ast.Module
+
+
+@dataclass(frozen=True, slots=True)
+class AnswerCode:
+    given: tuple[Source, ...]
+    """Imports and definitions from the question, which an answer need not repeat."""
+    own: tuple[Source, ...]
+
+
+def parse_python(text: str) -> Source:
+    """Raises SyntaxError, or RecursionError where the nesting is too deep to tell."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return Source(text, ast.parse(text))
+        except ValueError as error:
+            raise SyntaxError(str(error)) from error
+        except MemoryError as error:
+            raise RecursionError from error
+
+
+def _parsed(text: str) -> Source | None:
+    try:
+        return parse_python(text)
+    except (SyntaxError, RecursionError):
+        return None
+
+
+def python_blocks(document: Document) -> list[Block]:
+    return [
+        block
+        for block in document.blocks
+        if (block.language in _PYTHON or (not block.language and _LOOKS_LIKE_PYTHON.search(block.code)))
+        and not block.code.lstrip().startswith((">>>", "$ ", "pip ", "!pip ", "%", "Traceback"))
+        and block.code.strip()
+    ]
+
+
+def answer_code(document: Document, question: str, has_tests: bool) -> AnswerCode | None:
+    """None if there is none. Raises as `parse_python` does."""
+    blocks = python_blocks(document)
+    if not blocks and not has_tests and not _LOOKS_LIKE_PYTHON.match(document.prose.lstrip()):
+        return None
+    stubs = [block.code for block in python_blocks(parse_markdown(question))]
+    if not stubs and _LOOKS_LIKE_PYTHON.search(question):
+        stubs = [question]
+    if blocks:
+        texts = _put_forward(blocks, question)
+    else:
+        # Where code was asked for, it may come bare or in a fence that names no language.
+        texts = [block.code for block in document.blocks if not block.language][:1] or [document.prose]
+    if stubs and (completed := _completion(stubs[-1], texts[0])):
+        return AnswerCode((), (completed, *(parse_python(textwrap.dedent(text)) for text in texts[1:])))
+    if blocks:
+        own = _without_usage([parse_python(textwrap.dedent(text)) for text in texts])
+    elif (bare := _parsed(textwrap.dedent(texts[0]))) and not _only_expressions(bare):
+        own = [bare]
+    else:
+        return None
+    given = [_declarations(source, own) for source in map(_parsed, stubs) if source]
+    return AnswerCode(tuple(given), tuple(own))
+
+
+def _completion(stub: str, body: str) -> Source | None:
+    """The question's last function, finished by an answer that is only its body."""
+    first = next((line for line in body.splitlines() if line.strip()), "")
+    if not first.startswith((" ", "\t")):
+        return None
+    alone = _parsed(textwrap.dedent(body))
+    if (
+        alone
+        and first.lstrip().startswith("def ")
+        and f"def {getattr(alone.tree.body[0], 'name', '')}(" in stub
+    ):
+        return None
+    return _parsed(f"{stub.rstrip()}\n{body}")
+
+
+def _put_forward(blocks: list[Block], question: str) -> list[str]:
+    """Without the code that an answer only quotes: the question's, its own again, or what not to do."""
+    kept: list[str] = []
+    seen = " ".join(question.split())
+    for block in blocks:
+        words = " ".join(block.code.split())
+        warned_of = _COUNTEREXAMPLE.search(block.introduction) and not _REPAIR.search(block.introduction)
+        if not warned_of and words not in seen:
+            kept.append(block.code)
+            seen += "\n" + words
+    if kept:
+        return kept
+    # Returning the question's code unchanged is an answer to it; pointing at its fault is not.
+    return [blocks[-1].code] if _parsed(blocks[-1].code) or not _COUNTEREXAMPLE.search(question) else [""]
+
+
+def _only_expressions(source: Source) -> bool:
+    return all(isinstance(node, ast.Expr) for node in source.tree.body)
+
+
+def _without_usage(sources: list[Source]) -> list[Source]:
+    """Closing examples of use often name data or modules that exist only in the reader's project."""
+    needed = [
+        index
+        for index, source in enumerate(sources)
+        if "assert" in source.text or any(isinstance(node, DEFINITIONS) for node in source.tree.body)
+    ]
+    return sources[: needed[-1] + 1] if needed else sources
+
+
+def _declarations(stub: Source, own: list[Source]) -> Source:
+    """The stub's imports, and the definitions that the answer does not replace."""
+    replaced = {node.name for source in own for node in source.tree.body if isinstance(node, DEFINITIONS)}
+    kept = [
+        node
+        for node in stub.tree.body
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        or (isinstance(node, DEFINITIONS) and node.name not in replaced)
+    ]
+    tree = ast.Module(kept, [])
+    return Source(ast.unparse(tree), tree)

@@ -1,0 +1,113 @@
+"""Compares an answer with what was verified earlier on the same subject."""
+
+import hashlib
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from ...core.fields import FieldPolicy, Fields, policy_for
+from ...core.records import Interaction, Text, Verdict
+from ...core.settings.checks import CheckSettings
+from .assertions import MOST_IN_MEMORY, Assertion, AssertionStore, DatabaseStore, MemoryStore
+from .embedding import Embedder, cosine
+from .markdown import message_text
+from .reference import Comparison
+from .subjects import LONGEST_SUBJECT, Subject, subject_of, swaps_a_word
+from .verdicts import contradiction, excerpt, passed
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+_YEAR = 365.25 * 24 * 3600
+_LONGEST_CLAIM = 200
+_BATCH = 5000
+
+
+def trust(age_seconds: float, policy: FieldPolicy) -> float:
+    """A claim from after the answer is as doubtful as one from as long before it."""
+    return math.exp(-abs(age_seconds) / (policy.memory_years * _YEAR)) if policy.memory_years else 1.0
+
+
+class CrossSession:
+    def __init__(
+        self, settings: CheckSettings, fields: Fields, database: "Engine | None", clock: Callable[[], float]
+    ) -> None:
+        self._settings, self._fields, self._clock = settings, fields, clock
+        self._store: AssertionStore = MemoryStore() if database is None else DatabaseStore(database)
+        self._batch = math.inf if database is None else _BATCH
+        # Indexed only when something asks, which in a log with references throughout is never.
+        self._pending = deque[tuple[Text, str, str, str, float]](maxlen=MOST_IN_MEMORY)
+        self._embedder = Embedder(settings.embedding_model)
+        # Vectors of different models cannot be compared, so each is stored behind its model's mark.
+        self._mark = hashlib.sha256(settings.embedding_model.encode()).digest()[:8]
+
+    def remember(self, interaction: Interaction, claim: str) -> None:
+        prompt = interaction.prompt
+        size = len(prompt) if isinstance(prompt, str) else sum(len(message_text(turn)) for turn in prompt)
+        if len(claim) <= _LONGEST_CLAIM and not interaction.tools:
+            origin = interaction.origin or interaction.id
+            self._pending.append((prompt, interaction.field, claim, origin, self._time(interaction)))
+            if len(self._pending) >= self._batch or size > 2 * LONGEST_SUBJECT:
+                self.flush()
+
+    def flush(self) -> None:
+        assertions = [
+            Assertion(subject.key, field, subject.signature, subject.text, None, claim, origin, time)
+            for prompt, field, claim, origin, time in self._pending
+            if (subject := subject_of(prompt, field))
+        ]
+        self._store.save(assertions)
+        self._pending.clear()
+
+    def check(self, interaction: Interaction, compare: Callable[[str], Comparison]) -> Verdict | None:
+        if interaction.tools or (subject := subject_of(interaction.prompt, interaction.field)) is None:
+            return None
+        self.flush()
+        now = self._time(interaction)
+        candidates = {
+            earlier: confidence
+            for earlier in self._store.find(subject.key, subject.signature)
+            if not swaps_a_word(earlier.subject, subject.text)
+            and (confidence := trust(now - earlier.time, policy_for(earlier.field, self._fields)))
+            >= self._settings.least_trust
+        }
+        comparisons = {claim: compare(claim) for claim in {earlier.claim for earlier in candidates}}
+        # The model is loaded only if a match would decide something.
+        if all(comparison.agrees is None for comparison in comparisons.values()):
+            return None
+        matches = self._same_subject(subject, list(candidates))
+        # Earlier claims that disagree among themselves settle nothing.
+        if {comparisons[earlier.claim].agrees for earlier in matches} not in ({True}, {False}):
+            return None
+        earlier = max(matches, key=lambda each: each.time)
+        comparison = comparisons[earlier.claim]
+        basis = f'{excerpt(earlier.claim)} was verified for "{excerpt(earlier.subject)}" ({earlier.origin})'
+        if comparison.agrees:
+            return passed("cross_session", f"The answer agrees with an earlier one: {basis}.")
+        evidence = f"The final answer is {excerpt(comparison.given)}, but {basis}."
+        return contradiction("cross_session", 0.8 * candidates[earlier], evidence)
+
+    def _same_subject(self, subject: Subject, candidates: list[Assertion]) -> list[Assertion]:
+        if candidates[0].key == subject.key:
+            return candidates
+        ready = [each for each in candidates if each.embedding and each.embedding.startswith(self._mark)]
+        missing = [each for each in candidates if each not in ready]
+        vectors = self._embedder.embed([subject.text, *(each.subject for each in missing)])
+        if vectors is None:
+            return []
+        embedded = [
+            each._replace(embedding=self._mark + vector)
+            for each, vector in zip(missing, vectors[1:], strict=True)
+        ]
+        self._store.save(embedded)
+        near = {
+            each.key
+            for each in (*ready, *embedded)
+            if each.embedding
+            and cosine(vectors[0], each.embedding.removeprefix(self._mark)) >= self._settings.similarity
+        }
+        return [each for each in candidates if each.key in near]
+
+    def _time(self, interaction: Interaction) -> float:
+        return interaction.timestamp.timestamp() if interaction.timestamp else self._clock()
