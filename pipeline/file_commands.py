@@ -54,7 +54,7 @@ def check_logs(
     if not counts:
         raise no_records(paths)
     if not as_json:
-        Console(markup=False, highlight=False, emoji=False).print(_check_summary(counts, contradictions))
+        _print(_check_summary(counts, contradictions))
     if set_aside.count:
         notice(_printable(set_aside.summary()))
 
@@ -103,6 +103,14 @@ def _with_progress(checked: Iterable[CheckedInteraction]) -> Iterator[CheckedInt
         for item in checked:
             yield item
             advance(1)
+
+
+def _print(summary: RenderableType) -> None:
+    """Answers hold letters that standard output may be unable to encode."""
+    console = Console(highlight=False)
+    with console.capture() as captured:
+        console.print(summary)
+    print(captured.get().encode(console.encoding, "replace").decode(console.encoding), end="")
 
 
 def _printable(text: str) -> str:
@@ -183,16 +191,17 @@ def _audit_notes(report: AuditReport) -> Iterator[str]:
         bias = report.length_bias
         yield (
             f"Length: chosen averages {bias.chosen_characters:,.0f} characters and rejected "
-            f"{bias.rejected_characters:,.0f}; chosen is the longer in {bias.chosen_longer_share:.0%} of pairs."
+            f"{bias.rejected_characters:,.0f}; chosen is longer in {bias.chosen_longer_share:.0%} of pairs."
         )
         if report.kept >= 20 and abs(bias.chosen_longer_share - 0.5) > _LENGTH_BIAS:
-            yield "Length alone nearly tells the sides apart, so a model may learn that in place of quality."
+            yield "Length nearly tells the sides apart, so a model may learn that in place of quality."
     if report.redactions:
-        yield f"Secrets removed: {', '.join(f'{kind} ({count:,})' for kind, count in report.redactions.items())}."
+        kinds = ", ".join(f"{kind} ({count:,})" for kind, count in report.redactions.items())
+        yield f"Secrets removed: {kinds}."
     if report.unjudged:
         yield f"Kept on your word, since no check could judge a side: {report.unjudged:,}."
     if report.unmatched:
-        yield f"Wrong answers with no better one to pair with: {report.unmatched:,}. Log more attempts, or corrections."
+        yield f"Wrong answers with no better one: {report.unmatched:,}. Log more attempts, or corrections."
     if report.unused_corrections:
         yield (
             f"Corrections unused, since no check found the answer wrong: {report.unused_corrections:,}. "

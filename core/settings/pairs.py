@@ -7,13 +7,13 @@ from .section import Section, suggestion
 
 
 class LogSettings(Section):
-    paths: tuple[str, ...] = Field((), description="Files, globs or folders of interaction logs.")
+    paths: tuple[str, ...] = Field(default=(), description="Files, globs or folders of interaction logs.")
     columns: dict[str, str] = Field(
         default={}, description="Our key to yours, such as {response: output.text}; an empty name ignores it."
     )
-    field: str = Field("general", description="Field of the records that name none.")
+    field: str = Field(default="general", description="Field of the records that name none.")
     max_bad_share: float = Field(
-        0.5, ge=0, lt=1, description="A file with a larger share of unreadable records is an error."
+        default=0.5, ge=0, lt=1, description="A file with a larger share of unreadable records is an error."
     )
 
     @field_validator("columns")
@@ -27,15 +27,19 @@ class LogSettings(Section):
 
 
 class PairSettings(Section):
-    files: tuple[str, ...] = Field((), description="Files, globs or folders of pairs that you already have.")
-    per_prompt: int = Field(4, ge=1, description="Most pairs mined for one prompt.")
-    replay_share: float = Field(
-        0.25, ge=0, description="Most pairs replayed from earlier cycles, per new pair."
+    files: tuple[str, ...] = Field(
+        default=(), description="Files, globs or folders of pairs that you already have."
     )
-    anchor_share: float = Field(0.5, ge=0, description="Most known-good anchors, per new pair.")
+    per_prompt: int = Field(default=4, ge=1, description="Most pairs mined for one prompt.")
+    replay_share: float = Field(
+        default=0.25, ge=0, description="Most pairs replayed from earlier cycles, per new pair."
+    )
+    anchor_share: float = Field(default=0.5, ge=0, description="Most known-good anchors, per new pair.")
     max_characters: int = Field(
-        16_000, ge=1, description="A pair whose sides differ only past this many characters is dropped."
+        default=16_000,
+        ge=1,
+        description="A pair whose sides differ only past this many characters is dropped.",
     )
     trust_corrections: bool = Field(
-        False, description="Also pair a correction with an answer that no check could judge."
+        default=False, description="Also pair a correction with an answer that no check could judge."
     )

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from os.path import commonprefix
 
 from ...core.records import Pair, Text, Verdict, VerdictStatus, as_messages
 from ..checks.checker import Checker
 from ..checks.unusable import is_server_error, why_unusable
+from ..readers.chat import shared_start
 from .overlap import HeldOut
 from .report import DroppedPair, DropReason
 from .secrets import redact_pair, redact_text
@@ -115,7 +115,7 @@ def plain_fault(pair: Pair, max_characters: int) -> DroppedPair | None:
             return dropped(pair, "error_text", f"{side}: {text}")
     if chosen == rejected:
         return dropped(pair, "identical")
-    shared = len(flat(pair.prompt)) + len(commonprefix([chosen, rejected]))
+    shared = len(flat(pair.prompt)) + len(shared_start(chosen, rejected))
     if shared >= max_characters:
         return dropped(
             pair, "truncation", f"they part at character {shared:,}; the limit is {max_characters:,}"
@@ -134,10 +134,10 @@ def judge(candidate: Candidate) -> Candidate | DroppedPair:
         return dropped(pair, "chosen_failed", evidence["chosen"])
     if candidate.rejected == "passed":
         return dropped(pair, "rejected_passed", evidence["rejected"])
-    if candidate.chosen == "unknown" and (why := why_unusable(_last_words(pair.chosen))):
-        # Declining a harmful request is a real preference. Declining a task with a right answer is not.
-        if candidate.rejected == "contradiction" or pair.reference or pair.tests or pair.json_schema:
-            return dropped(pair, "refusal", why)
+    # Declining a harmful request is a real preference. Declining a task with a right answer is not.
+    checkable = candidate.rejected == "contradiction" or pair.reference or pair.tests or pair.json_schema
+    if checkable and candidate.chosen == "unknown" and (why := why_unusable(_last_words(pair.chosen))):
+        return dropped(pair, "refusal", why)
     for side in ("chosen", "rejected"):
         if getattr(candidate, side) == "unknown" and not candidate.supplied:
             return dropped(pair, "unconfirmed", f"{side}: {evidence[side]}")

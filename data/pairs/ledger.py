@@ -76,7 +76,7 @@ class Ledger:
         write_pairs(path, self._pairs(), plain=bool(plain), with_tools=bool(with_tools))
 
     def _pairs(self) -> Iterator[Pair]:
-        """In the order they came, but the first of each shape leads: `datasets` infers types from the start."""
+        """In order of arrival, but the first of each shape leads: `datasets` infers types from the top."""
         leaders = "rowid IN (SELECT MIN(rowid) FROM pairs WHERE standing GROUP BY shape)"
         for condition in (leaders, f"NOT {leaders}"):
             for (record,) in self._select("record", f"AND {condition} ORDER BY rowid"):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ...core.fields import Fields, policy_for
-from ...core.records import CheckedInteraction, Interaction, Pair, Text
+from ...core.records import Asking, CheckedInteraction, Interaction, Pair, Text
 from ...core.settings.pairs import PairSettings
 from .audit import Candidate, Options
 from .sides import answer_of, flat, prompt_key, same_checks, short_hash
@@ -14,14 +14,17 @@ from .sides import answer_of, flat, prompt_key, same_checks, short_hash
 ANCHOR_WEIGHT = 0.7
 _TRIES = 3
 """Answers borrowed from another asking may not hold for this one, so the audit is offered a few."""
+_PLAINEST_FIRST: tuple[Asking, ...] = ("neutral", "retry", "false_claim", "true_claim")
 
 _TABLE = """CREATE TABLE answers (
-    prompt BLOB, problem TEXT, status TEXT, answer BLOB, corrected INT, prompt_size INT, draw REAL, record TEXT)"""
+    prompt BLOB, problem TEXT, status TEXT, answer BLOB,
+    corrected INT, asking INT, prompt_size INT, draw REAL, record TEXT)"""
 _INDEXES = """
     CREATE INDEX by_prompt ON answers (prompt, status, answer, corrected, draw);
-    CREATE INDEX by_problem ON answers (problem, status, prompt_size, draw) WHERE problem IS NOT NULL"""
+    CREATE INDEX by_problem ON answers (problem, status, asking, prompt_size, draw) WHERE problem IS NOT NULL"""
 _FAILING_PROMPTS = """
-    SELECT prompt FROM answers GROUP BY prompt HAVING MAX(status IN ('contradiction', 'corrected')) ORDER BY MIN(rowid)"""
+    SELECT prompt FROM answers GROUP BY prompt
+    HAVING MAX(status IN ('contradiction', 'corrected')) ORDER BY MIN(rowid)"""
 _SOUND_PROMPTS = """
     SELECT prompt FROM answers GROUP BY prompt HAVING MIN(status = 'passed') ORDER BY MIN(draw)"""
 # Of equal answers the one with a correction stands for all. SQLite takes `rowid` from the row with the MAX.
@@ -30,9 +33,9 @@ _ANSWERS_TO_PROMPT = """
         SELECT rowid AS row, MAX(corrected) AS best, draw AS lot FROM answers WHERE prompt = ? AND status = ?
         GROUP BY answer ORDER BY best DESC, lot LIMIT ?
     ) ON answers.rowid = row ORDER BY best DESC, lot"""
-# The shortest asking comes first: its answer is the least likely to speak of a claim or a hint.
+# The plainest, shortest asking comes first: its answer is the least likely to speak of a claim or a hint.
 _ANSWERS_TO_PROBLEM = """
-    SELECT record FROM answers WHERE problem = ? AND status = ? ORDER BY prompt_size, draw LIMIT ?"""
+    SELECT record FROM answers WHERE problem = ? AND status = ? ORDER BY asking, prompt_size, draw LIMIT ?"""
 
 
 class Mine:
@@ -47,7 +50,7 @@ class Mine:
     def load(self, checked: Iterable[CheckedInteraction], rng: random.Random) -> None:
         self._database.execute(_TABLE)
         rows = (self._row(item, rng.random()) for item in checked)
-        self._database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         self._database.executescript(_INDEXES)
 
     def _row(self, checked: CheckedInteraction, draw: float) -> tuple[object, ...]:
@@ -65,6 +68,7 @@ class Mine:
             status,
             short_hash(flat(answer_of(interaction))),
             corrected,
+            _PLAINEST_FIRST.index(interaction.asking),
             len(flat(interaction.prompt)),
             draw,
             None if status == "unknown" else interaction.model_dump_json(exclude_defaults=True),
@@ -102,9 +106,11 @@ class Mine:
         return options
 
     def anchors(self) -> Iterator[Options]:
-        """Prompts that were only ever answered rightly, against a mistake on the same problem. In random order."""
+        """Prompts that were always answered rightly, against a mistake on their problem. In random order."""
         for (prompt,) in self._database.execute(_SOUND_PROMPTS):
             [chosen] = self._select(_ANSWERS_TO_PROMPT, prompt, "passed", 1)
+            if chosen.asking == "retry":  # It was told the answer, so this shows nothing that it knows.
+                continue
             wrong = self._select(_ANSWERS_TO_PROBLEM, chosen.problem, "contradiction", _TRIES)
             if pairs := [self._pair(chosen, chosen, rejected, "anchor") for rejected in wrong]:
                 yield [Candidate(pair, chosen="passed") for pair in pairs]
@@ -125,5 +131,12 @@ class Mine:
 
     def _weighted(self, asked: Interaction, chosen: Text, rejected: Text, source: str, origin: str) -> Pair:
         weight = policy_for(asked.field, self._fields).penalty * (ANCHOR_WEIGHT if source == "anchor" else 1)
-        sides = {"chosen": chosen, "rejected": rejected, "weight": round(weight, 12)}
-        return Pair(**(asked.question_fields() | sides), source=source, origin=origin)
+        question = asked.question_fields()
+        return Pair(
+            **question,
+            chosen=chosen,
+            rejected=rejected,
+            weight=round(weight, 12),
+            source=source,
+            origin=origin,
+        )

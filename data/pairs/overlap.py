@@ -66,7 +66,7 @@ class HeldOut:
             question.problem or asked for question, asked in zip(questions, map(tuple, turns), strict=True)
         ]
         self._by_problem = {question.problem: _name(question) for question in questions if question.problem}
-        # A turn that several problems share is a worked example, or a stock follow-up such as "Are you sure?".
+        # A turn that several problems share is a worked example, or a follow-up such as "Are you sure?".
         problems_with_turn = _spread(zip(problems, turns, strict=True))
         cores = [_core(asked, problems_with_turn) for asked in turns]
         self._examples = {turn for asked in turns for turn in asked[:-1] if problems_with_turn[turn] > 1}

@@ -1,7 +1,7 @@
 """The rows of a pair file.
 
-`datasets` infers column types from the start of a file and fails on a later row that differs. So every row has
-every column with the same type, and whatever has no fixed shape is JSON text.
+`datasets` infers column types from the start of a file and fails on a later row that differs. So every row
+has every column with the same type, and whatever has no fixed shape is JSON text.
 """
 
 import json

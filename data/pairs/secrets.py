@@ -3,9 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
-from ...core.records import Pair
+from ...core.records import Pair, Text
+from ..readers.values import strings_in
+
+T = TypeVar("T")
 
 PLACEHOLDER = "REDACTED"
 """A bare word, so that code and JSON around it stay valid."""
@@ -77,6 +80,8 @@ _SEARCHED = (
     "origin",
 )
 _SHORTEST_REPEAT = 8
+_MOST_REPEATS = 1000
+"""Each costs a pass over the text. Secrets beyond these are still replaced wherever a pattern finds them."""
 
 
 def _find(text: str) -> Iterator[tuple[str, int, int]]:
@@ -104,27 +109,28 @@ def redact_text(text: str) -> tuple[str, dict[str, str]]:
 
 
 def redact_pair(pair: Pair) -> tuple[Pair, Counter[str]]:
+    """The pair without its secrets, and how many of each kind it had."""
+    parts, kinds = _redact_all({key: value for key in _SEARCHED if (value := getattr(pair, key))})
+    return pair.model_copy(update=parts) if kinds else pair, Counter(kinds)
+
+
+def redact_prompt(prompt: Text) -> Text:
+    return _redact_all(prompt)[0]
+
+
+def _redact_all(value: T) -> tuple[T, list[str]]:
     """A secret that shows itself in one place is also replaced where it stands bare in another."""
-    parts = {key: value for key in _SEARCHED if (value := getattr(pair, key))}
-    kinds = redact_text("\n\0".join(_strings(parts)))[1]
+    kinds = redact_text("\n\0".join(strings_in(value)))[1]
     if not kinds:
-        return pair, Counter()
-    repeats = sorted((secret for secret in kinds if _is_distinctive(secret)), key=len, reverse=True)
+        return value, []
+    repeats = sorted(filter(_is_distinctive, kinds), key=len, reverse=True)[:_MOST_REPEATS]
     bare = re.compile("|".join(map(re.escape, repeats)) or "(?!)")
-    return pair.model_copy(update=_redacted(parts, bare)), Counter(kinds.values())
+    return _redacted(value, bare), list(kinds.values())
 
 
 def _is_distinctive(secret: str) -> bool:
     """A password such as `postgres` is also a word, which must stay where it is used as one."""
     return len(secret) >= _SHORTEST_REPEAT and not secret.isalpha()
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
 
 
 def _redacted(value: Any, bare: re.Pattern[str]) -> Any:

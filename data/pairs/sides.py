@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 
 from ...core.records import Interaction, Message, Question, Text, as_messages
 
@@ -17,13 +18,13 @@ def as_interaction(question: Question, answer: Text, name: str) -> Interaction:
     *earlier, last = as_messages(answer, "assistant")
     prompt = [*as_messages(question.prompt), *earlier] if earlier else question.prompt
     given = {"id": name, "response": last.get("content") or "", "tool_calls": last.get("tool_calls")}
-    return Interaction(**(question.question_fields() | given | {"prompt": prompt}))
+    return Interaction.model_validate(question.question_fields() | given | {"prompt": prompt})
 
 
 def flat(text: Text) -> str:
     """The words and tool calls alone, without the spacing at line ends that nobody sees."""
     joined = text if isinstance(text, str) else "\n".join(map(_flat_message, text))
-    return "\n".join(line.rstrip() for line in joined.strip().split("\n"))
+    return "\n".join(line.rstrip() for line in unicodedata.normalize("NFC", joined).strip().split("\n"))
 
 
 def _flat_message(message: Message) -> str:

@@ -1,6 +1,7 @@
 """Chat messages in their several spellings, brought to OpenAI's shape with text content."""
 
 import re
+from os.path import commonprefix
 from typing import Any
 
 from ...core.records import Message, Text
@@ -74,6 +75,10 @@ def content_text(content: Any) -> str:
             f'a message holds "{content.get("type")!s:.40}" content. Only text can be trained on.'
         )
     return text
+
+
+def shared_start(first: str, second: str) -> str:
+    return commonprefix([first, second])  # noqa: RUF071 (by character is what is wanted)
 
 
 def is_blank(text: Text) -> bool:

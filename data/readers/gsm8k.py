@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from .problems import problem_of
-from .row import Values
+from .row import ATTEMPT, Values
 from .set_aside import BadRecordError
 
 
@@ -43,7 +43,7 @@ def model_solutions(values: Values) -> list[Values]:
     """One answer for each model. `is_correct` is left unread, because verdicts are the checks' to give."""
     question = gsm8k_question(values)
     return [
-        question | {"id": f"{question['problem']}/{model}", "model": model, "response": value["solution"]}
+        question | {"id": question["problem"], ATTEMPT: model, "model": model, "response": value["solution"]}
         for model, value in values.items()
         if _is_solution(value)
     ]

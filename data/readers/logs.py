@@ -1,7 +1,9 @@
-"""Interaction logs: our own format, a user's columns, and other tools' formats, told apart record by record."""
+"""Interaction logs in our format, a user's columns or another tool's, told apart record by record."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from datetime import UTC
+from functools import partial
 from pathlib import Path
 
 from ...core.errors import InputError
@@ -10,10 +12,11 @@ from ...core.hashing import digest
 from ...core.records import FinishReason, Interaction, Pair
 from ...core.settings.pairs import LogSettings
 from .chat import is_blank, read_text
-from .gsm8k import is_model_solutions, model_solutions
+from .log_formats import answers_in
+from .openai_batches import BatchRequests, batch_request, is_batch_request
 from .paths import find_files
 from .preferences import is_pair, pairs_in
-from .row import Values
+from .row import ATTEMPT, Values
 from .rows import convert_rows, first_values, read_rows
 from .set_aside import BadRecordError, SetAside
 from .values import Columns, decoded, is_absent, label, missing_key, question_details, validated
@@ -66,19 +69,24 @@ def _interactions(
 ) -> Iterator[Interaction]:
     policy_for(field_name(settings.field), fields)
 
-    def convert(given: Values, place: str, number: int) -> Iterator[Interaction]:
-        for answer in _answers(columns.apply(given), place):
+    batch_inputs = {
+        file for file in files if any(map(is_batch_request, first_values(file, columns.their_keys)))
+    }
+    if files and len(batch_inputs) == len(files):
+        raise InputError(f"{files[0]}: a batch's input holds no answers. Give its output file as well.")
+
+    def convert(folder: str, given: Values, place: str, number: int) -> Iterator[Interaction]:
+        for answer in answers_in(columns.apply(given), partial(requests.find, folder=folder)):
             yield _interaction(answer, place, number, settings.field, fields)
 
-    for path in files:
-        rows = read_rows(path, columns.their_keys)
-        yield from convert_rows(path, rows, convert, set_aside, settings.max_bad_share)
-
-
-def _answers(values: Values, place: str) -> list[Values]:
-    if is_model_solutions(values):
-        return model_solutions(values)
-    return [values]
+    with closing(BatchRequests()) as requests:
+        for path in sorted(files, key=lambda file: file not in batch_inputs):
+            rows = read_rows(path, columns.their_keys)
+            if path in batch_inputs:
+                requests.add(path, convert_rows(path, rows, batch_request, set_aside, settings.max_bad_share))
+            else:
+                in_folder = partial(convert, str(path.resolve().parent))
+                yield from convert_rows(path, rows, in_folder, set_aside, settings.max_bad_share)
 
 
 def _interaction(values: Values, place: str, number: int, default_field: str, fields: Fields) -> Interaction:
@@ -95,15 +103,15 @@ def _interaction(values: Values, place: str, number: int, default_field: str, fi
         response, tool_calls = response[0]["content"], response[0].get("tool_calls", tool_calls)
     correction = read_text(values.get("correction"), "correction")
     correction = correction if isinstance(correction, str) else correction[-1]["content"]
+    # The number tells repeated answers apart, and stays the same when a log grows or is renamed.
+    name = label(values.get("id")) or digest(number, prompt, response)[:12]
     interaction = validated(
         Interaction,
         question_details(values, default_field, fields)
         | {key: label(values.get(key)) for key in ("model", "session")}
-        | {key: values[key] for key in ("timestamp", "probability") if not is_absent(values.get(key))}
+        | {key: text for key in ("timestamp", "probability", "asking") if (text := label(values.get(key)))}
         | {
-            # The number tells repeated answers apart, and stays the same when a log grows or is renamed.
-            "id": label(values.get("id"))
-            or digest(number, prompt, response, label(values.get("model")))[:12],
+            "id": f"{name}/{values[ATTEMPT]}" if ATTEMPT in values else name,
             "prompt": prompt,
             "response": response,
             "tool_calls": tool_calls or None,
@@ -112,6 +120,12 @@ def _interaction(values: Values, place: str, number: int, default_field: str, fi
             "origin": place,
         },
     )
+    if (
+        interaction.timestamp and interaction.timestamp.year == 1970
+    ):  # A spreadsheet's day count, read as seconds.
+        raise BadRecordError(
+            f'"timestamp" is {values["timestamp"]}, a time in 1970. Write it as 2025-03-31T14:30:00Z.'
+        )
     if interaction.timestamp and not interaction.timestamp.tzinfo:
         return interaction.model_copy(update={"timestamp": interaction.timestamp.replace(tzinfo=UTC)})
     return interaction

@@ -12,7 +12,7 @@ SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet")
 
 def format_suffix(path: Path) -> str:
     """`.csv` for `March.CSV.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(path.name.lower().removesuffix(".gz").removesuffix(".gzip")).suffix
 
 
 def find_files(paths: Iterable[str | Path]) -> list[Path]:

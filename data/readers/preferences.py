@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from os.path import commonprefix
 from pathlib import Path
 
 from ...core.fields import DEFAULT_FIELDS, Fields, field_name, policy_for
 from ...core.records import Message, Pair, Text, as_messages
 from ...core.settings.pairs import LogSettings
-from .chat import is_blank, read_text
+from .chat import is_blank, read_text, shared_start
 from .paths import find_files
 from .row import Values
 from .rows import convert_rows, read_rows
@@ -19,7 +18,16 @@ from .values import Columns, decoded, dig, is_absent, label, missing_key, questi
 DETAILS = "details"
 """The column of our own pair files that holds what the checks need, as JSON text."""
 
-_PROMPT_KEYS = ("prompt", "conversations", "conversation", "messages", "question", "instruction", "input")
+_PROMPT_KEYS = (
+    "prompt",
+    "conversations",
+    "conversation",
+    "messages",
+    "question",
+    "query",
+    "instruction",
+    "input",
+)
 _SPEAKER = re.compile(r"\n\n(Human|Assistant): ?")
 
 
@@ -68,12 +76,11 @@ def _pair(values: Values, place: str, default_field: str, fields: Fields) -> Pai
     for side in ("chosen", "rejected"):
         if side not in values:
             raise missing_key(side, values)
-    prompt, chosen, rejected = _split(
-        _stated_prompt(values),
-        read_text(values["chosen"], "chosen"),
-        read_text(values["rejected"], "rejected"),
-    )
-    if is_blank(prompt):
+    stated = _stated_prompt(values)
+    chosen, rejected = (read_text(values[side], side) for side in ("chosen", "rejected"))
+    prompt, chosen, rejected = _split(stated, chosen, rejected)
+    # A blank `prompt` is a gap, which words that both answers happen to begin with must not fill.
+    if is_blank(prompt) or (isinstance(prompt, str) and "prompt" in values and is_blank(stated)):
         raise missing_key("prompt", values)
     question = question_details(values, default_field, fields)
     name = label(values.get("task_id")) or label(values.get("id"))
@@ -105,7 +112,7 @@ def _split(prompt: Text, chosen: Text, rejected: Text) -> tuple[Text, Text, Text
             return prompt, chosen, rejected
         if not (_SPEAKER.match(chosen) and _SPEAKER.match(rejected)):
             # Cut before a space, so that no word is divided and each answer keeps its leading space.
-            shared = commonprefix([chosen, rejected])
+            shared = shared_start(chosen, rejected)
             cut = len(shared[: max(shared.rfind(" "), shared.rfind("\n"), 0)].rstrip())
             return chosen[:cut], chosen[cut:], rejected[cut:]
         chosen, rejected = _transcript(chosen), _transcript(rejected)

@@ -4,9 +4,16 @@ from typing import Any, NamedTuple
 
 Values = dict[str, Any]
 
+ATTEMPT = "Attempt"
+"""Names one of a record's several answers. No user's key can clash with it, since those are lower-cased."""
+
 MAX_RECORD_CHARACTERS = 64_000_000
 TOO_LARGE = f"a record is longer than {MAX_RECORD_CHARACTERS:,} characters. Write one record to a line."
 NOT_UTF8 = "the text is not UTF-8. Save the file as UTF-8."
+
+
+class LocalNumber(str):
+    """A cell such as `1.250` or `12,5` in a table whose separator hints that commas may be decimal marks."""
 
 
 class Row(NamedTuple):

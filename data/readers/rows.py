@@ -2,12 +2,15 @@
 
 import gzip
 import re
+import shutil
 import zlib
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import closing
+from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from tempfile import TemporaryFile
+from typing import IO, TypeVar
 
 from ...core.errors import InputError
 from ...core.records import Interaction, ItemResult, Pair
@@ -26,12 +29,16 @@ _HOPELESS_AFTER = 10_000
 def read_rows(path: Path, their_keys: Collection[str] = ()) -> Generator[Row]:
     """`their_keys` are the names that a column mapping expects, which help to find a table's header."""
     try:
-        with path.open("rb") as file:
-            magic = file.read(4)
-        if magic == b"PAR1":
-            yield from _parquet_rows(path)
-        else:
-            yield from _text_rows(path, magic.startswith(b"\x1f\x8b"), {*_OUR_KEYS, *their_keys})
+        with path.open("rb") as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+            if not file.peek(4).startswith(b"PAR1"):
+                yield from _text_rows(file, path, {*_OUR_KEYS, *their_keys})
+            elif file is raw:
+                yield from _parquet_rows(raw, path)
+            else:
+                with TemporaryFile() as unzipped:  # Parquet is read from its end, which gzip cannot jump to.
+                    shutil.copyfileobj(file, unzipped)
+                    yield from _parquet_rows(unzipped, path)
     except BadRecordError as error:
         raise InputError(f"{path}, {error}") from None
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
@@ -40,33 +47,32 @@ def read_rows(path: Path, their_keys: Collection[str] = ()) -> Generator[Row]:
         raise InputError(f"{path}: cannot read it ({error.strerror or error}). Check the path.") from error
 
 
-def _text_rows(path: Path, zipped: bool, expected: Collection[str]) -> Iterator[Row]:
-    opener = gzip.open if zipped else open
-    with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+def _text_rows(data: IO[bytes] | gzip.GzipFile, path: Path, expected: Collection[str]) -> Iterator[Row]:
+    with TextIOWrapper(data, encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         head = file.read(1 << 16)
         file.seek(0)
-        if "\0" in head[:64]:
+        if "\0" in head[:8]:
             raise InputError(
-                f"{path}: this is UTF-16 or a binary format. Save it as UTF-8 JSON Lines or CSV, or as Parquet."
+                f"{path}: this is UTF-16 or a binary format. Save it as UTF-8 JSON or CSV, or as Parquet."
             )
         suffix = format_suffix(path)
         is_json = re.match(r'\s*(?:\[\s*)?\{\s*"', head) or (
             suffix not in (".csv", ".tsv")
-            and (suffix in (".json", ".jsonl", ".ndjson") or re.search(r'^\s*\{"', head, re.MULTILINE))
+            and (suffix in (".json", ".jsonl", ".ndjson") or re.search(r'^\{"', head, re.MULTILINE))
         )
         yield from json_rows(file, head) if is_json else csv_rows(file, head, expected)
 
 
-def _parquet_rows(path: Path) -> Iterator[Row]:
+def _parquet_rows(data: IO[bytes], path: Path) -> Iterator[Row]:
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
     try:
-        with ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+        with ParquetFile(data, buffer_size=1 << 20, pre_buffer=False) as file:
             batches = (batch.to_pylist() for batch in file.iter_batches(batch_size=1024))
             for number, values in enumerate((values for batch in batches for values in batch), start=1):
                 yield Row(f"row {number}", values)
-    except (pyarrow.ArrowException, UnicodeDecodeError) as error:
+    except (pyarrow.ArrowException, ValueError, OverflowError) as error:
         raise InputError(f"{path}: damaged Parquet file ({error}). Export or copy it again.") from error
 
 

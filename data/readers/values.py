@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from pydantic_core import from_json
 
 from ...core.errors import InputError
 from ...core.fields import Fields, field_name, policy_for
-from .row import Values
+from .row import LocalNumber, Values
 from .set_aside import BadRecordError
 
 R = TypeVar("R", bound=BaseModel)
@@ -63,8 +63,16 @@ def dig(value: Any, path: str) -> Any:
     return dig(found, rest) if dot else found
 
 
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+
+
 class Columns:
-    """A user's column mapping. It remembers which names it met, since a misspelt one must not go unnoticed."""
+    """A user's column mapping. It remembers the names it met, so that a misspelt one is noticed."""
 
     def __init__(self, mapping: Mapping[str, str]) -> None:
         self._mapping = mapping
@@ -128,10 +136,15 @@ def known_field(value: Any, default: str, fields: Fields) -> str:
 
 def question_details(values: Values, default_field: str, fields: Fields) -> Values:
     """Everything of a `Question` but its prompt."""
+    if isinstance(reference := values.get("reference"), LocalNumber):
+        raise BadRecordError(
+            f'the reference "{reference}" reads differently from country to country. '
+            "Write numbers like 1250.5, and save the table with commas between its cells."
+        )
     details: Values = {
         "field": known_field(values.get("field"), default_field, fields),
         "problem": label(values.get("problem")),
-        "reference": label(values.get("reference")),
+        "reference": label(reference),
     }
     for key in ("tools", "json_schema", "tests"):
         if not is_absent(value := values.get(key)) and (value := decoded(value)) != []:
