@@ -21,7 +21,8 @@ _TABLE = """CREATE TABLE answers (
     corrected INT, asking INT, prompt_size INT, draw REAL, record TEXT)"""
 _INDEXES = """
     CREATE INDEX by_prompt ON answers (prompt, status, answer, corrected, draw);
-    CREATE INDEX by_problem ON answers (problem, status, asking, prompt_size, draw) WHERE problem IS NOT NULL"""
+    CREATE INDEX by_problem ON answers (problem, status, asking, prompt_size, draw)
+    WHERE problem IS NOT NULL"""
 _FAILING_PROMPTS = """
     SELECT prompt FROM answers GROUP BY prompt
     HAVING MAX(status IN ('contradiction', 'corrected')) ORDER BY MIN(rowid)"""

@@ -42,6 +42,11 @@ def read_text(value: Any, key: str) -> Text:
     return [read_message(item) for item in items]
 
 
+def read_answer(value: Any, key: str) -> Text:
+    """Text stays text, since a model may have been asked to write messages as JSON."""
+    return value if isinstance(value, str) else read_text(value, key)
+
+
 def _is_turn(value: Any) -> bool:
     """Stricter than `is_message`: an answer may well be JSON about people and their roles."""
     return is_message(value) and _role(value) in _ROLES and not value.keys().isdisjoint(("content", "value"))

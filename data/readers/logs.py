@@ -11,7 +11,7 @@ from ...core.fields import DEFAULT_FIELDS, Fields, field_name, policy_for
 from ...core.hashing import digest
 from ...core.records import FinishReason, Interaction, Pair
 from ...core.settings.pairs import LogSettings
-from .chat import is_blank, read_text
+from .chat import is_blank, read_answer, read_text
 from .log_formats import answers_in
 from .openai_batches import BatchRequests, batch_request, is_batch_request
 from .paths import find_files
@@ -95,13 +95,13 @@ def _interaction(values: Values, place: str, number: int, default_field: str, fi
         raise missing_key("prompt", values)
     if "response" not in values:
         raise missing_key("response", values)
-    response = read_text(values["response"], "response")
+    response = read_answer(values["response"], "response")
     tool_calls = None if is_absent(calls := values.get("tool_calls")) else decoded(calls)
     if not isinstance(response, str):
         if len(response) > 1 or response[0]["role"] != "assistant":
             raise BadRecordError('"response" is not one assistant message. Move the other turns to "prompt".')
         response, tool_calls = response[0]["content"], response[0].get("tool_calls", tool_calls)
-    correction = read_text(values.get("correction"), "correction")
+    correction = read_answer(values.get("correction"), "correction")
     correction = correction if isinstance(correction, str) else correction[-1]["content"]
     # The number tells repeated answers apart, and stays the same when a log grows or is renamed.
     name = label(values.get("id")) or digest(number, prompt, response)[:12]

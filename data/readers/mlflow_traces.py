@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from .chat import is_message, read_text
+from .chat import is_message, read_answer
 from .openai_logs import objects_in, read_exchange, read_replies, read_request, without_blanks
 from .row import Values
 from .set_aside import BadRecordError
@@ -66,7 +66,7 @@ def _model_call(spans: list[Values], outputs: Any) -> list[Values]:
         request, response = _attribute(span, "spanInputs"), _attribute(span, "spanOutputs")
         if _attribute(span, "spanType") in ("CHAT_MODEL", "LLM") and isinstance(request, dict):
             answers = read_exchange(request, response) if isinstance(response, dict) else []
-            words = read_text(answers[0]["response"], "response") if answers else ""
+            words = read_answer(answers[0]["response"], "response") if answers else ""
             words = words if isinstance(words, str) else words[0]["content"]
             if words and answers[0]["prompt"] and words.strip() in delivered:
                 return answers

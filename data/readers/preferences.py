@@ -8,7 +8,7 @@ from pathlib import Path
 from ...core.fields import DEFAULT_FIELDS, Fields, field_name, policy_for
 from ...core.records import Message, Pair, Text, as_messages
 from ...core.settings.pairs import LogSettings
-from .chat import is_blank, read_text, shared_start
+from .chat import is_blank, read_answer, read_text, shared_start
 from .paths import find_files
 from .row import Values
 from .rows import convert_rows, read_rows
@@ -77,7 +77,8 @@ def _pair(values: Values, place: str, default_field: str, fields: Fields) -> Pai
         if side not in values:
             raise missing_key(side, values)
     stated = _stated_prompt(values)
-    chosen, rejected = (read_text(values[side], side) for side in ("chosen", "rejected"))
+    read_side = read_answer if DETAILS in values and isinstance(stated, str) else read_text
+    chosen, rejected = (read_side(values[side], side) for side in ("chosen", "rejected"))
     prompt, chosen, rejected = _split(stated, chosen, rejected)
     # A blank `prompt` is a gap, which words that both answers happen to begin with must not fill.
     if is_blank(prompt) or (isinstance(prompt, str) and "prompt" in values and is_blank(stated)):

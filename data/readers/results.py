@@ -10,7 +10,8 @@ from .rows import convert_rows, read_rows
 from .set_aside import BadRecordError
 from .values import is_absent, known_field, label, validated, with_plain_keys
 
-_LABELS = ("id", "problem", "prompt", "response", "evidence")
+_TEXTS = ("prompt", "response", "evidence")
+_LABELS = ("id", "problem", *_TEXTS)
 
 
 def read_results(path: Path, fields: Fields = DEFAULT_FIELDS) -> list[ItemResult]:
@@ -35,7 +36,7 @@ def read_results(path: Path, fields: Fields = DEFAULT_FIELDS) -> list[ItemResult
 
 def _result(given: Values, fields: Fields) -> ItemResult:
     values = {
-        key: value.strip() if isinstance(value, str) else value
+        key: value.strip() if isinstance(value, str) and key not in _TEXTS else value
         for key, value in given.items()
         if not is_absent(value)
     }
