@@ -56,7 +56,11 @@ def step(
     policy: FieldPolicy,
     now: float,
 ) -> RolloutState:
-    """Take in outcomes that no earlier step has seen. With none, only the clock moves."""
+    """Take in outcomes that no earlier step has seen. With none, only the clock moves.
+
+    If one side's failures can take longer to be known than the other's, pass outcomes in the order of their
+    requests. In the order of arrival, that side would look better than it is.
+    """
     if state.phase in ("retired", "rolled_back"):
         return state
     state = _observe(state, observations, settings)
