@@ -27,7 +27,8 @@ _FAILING_PROMPTS = """
     SELECT prompt FROM answers GROUP BY prompt
     HAVING MAX(status IN ('contradiction', 'corrected')) ORDER BY MIN(rowid)"""
 _SOUND_PROMPTS = """
-    SELECT prompt FROM answers GROUP BY prompt HAVING MIN(status = 'passed') ORDER BY MIN(draw)"""
+    SELECT prompt FROM answers GROUP BY prompt
+    HAVING MIN(status = 'passed') AND COUNT(problem) ORDER BY MIN(draw)"""
 # Of equal answers the one with a correction stands for all. SQLite takes `rowid` from the row with the MAX.
 _ANSWERS_TO_PROMPT = """
     SELECT record FROM answers JOIN (

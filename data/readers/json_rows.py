@@ -23,6 +23,8 @@ _ENVELOPES = {
     "per_query": ("field",),
     "results": (),
     "traces": (),
+    "data": (),
+    "records": (),
 }
 
 

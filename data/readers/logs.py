@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from datetime import UTC
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from .preferences import is_pair, pairs_in
 from .row import ATTEMPT, Values
 from .rows import convert_rows, first_values, read_rows
 from .set_aside import BadRecordError, SetAside
+from .timestamps import read_timestamp
 from .values import Columns, decoded, is_absent, label, missing_key, question_details, validated
 
 _FINISH_REASONS: dict[str, FinishReason] = {
@@ -30,7 +30,9 @@ _FINISH_REASONS: dict[str, FinishReason] = {
 def read_interactions(
     paths: Sequence[str | Path], settings: LogSettings, set_aside: SetAside, fields: Fields = DEFAULT_FIELDS
 ) -> Iterator[Interaction]:
-    columns = Columns(settings.columns)
+    columns = Columns(
+        {ours: theirs for ours, theirs in settings.columns.items() if ours in Interaction.model_fields}
+    )
     yield from _interactions(find_files(paths), columns, settings, set_aside, fields)
     columns.require_all_met()
 
@@ -45,7 +47,7 @@ def read_logs_and_pairs(
     if files and not any(samples.values()):
         raise no_records(paths)
     is_pair_file = {
-        file: 2 * sum(is_pair(columns.apply(values)) for values in sample) > len(sample)
+        file: 2 * sum(is_pair(columns.apply(values)) for values in sample) > sum(map(bool, sample))
         for file, sample in samples.items()
     }
 
@@ -105,11 +107,11 @@ def _interaction(values: Values, place: str, number: int, default_field: str, fi
     correction = correction if isinstance(correction, str) else correction[-1]["content"]
     # The number tells repeated answers apart, and stays the same when a log grows or is renamed.
     name = label(values.get("id")) or digest(number, prompt, response)[:12]
-    interaction = validated(
+    return validated(
         Interaction,
         question_details(values, default_field, fields)
         | {key: label(values.get(key)) for key in ("model", "session")}
-        | {key: text for key in ("timestamp", "probability", "asking") if (text := label(values.get(key)))}
+        | {key: text for key in ("probability", "asking") if (text := label(values.get(key)))}
         | {
             "id": f"{name}/{values[ATTEMPT]}" if ATTEMPT in values else name,
             "prompt": prompt,
@@ -117,15 +119,7 @@ def _interaction(values: Values, place: str, number: int, default_field: str, fi
             "tool_calls": tool_calls or None,
             "finish_reason": _FINISH_REASONS.get(str(values.get("finish_reason")).strip().lower(), "stop"),
             "correction": correction if correction.strip() else None,
+            "timestamp": read_timestamp(values.get("timestamp")),
             "origin": place,
         },
     )
-    if (
-        interaction.timestamp and interaction.timestamp.year == 1970
-    ):  # A spreadsheet's day count, read as seconds.
-        raise BadRecordError(
-            f'"timestamp" is {values["timestamp"]}, a time in 1970. Write it as 2025-03-31T14:30:00Z.'
-        )
-    if interaction.timestamp and not interaction.timestamp.tzinfo:
-        return interaction.model_copy(update={"timestamp": interaction.timestamp.replace(tzinfo=UTC)})
-    return interaction

@@ -45,9 +45,8 @@ def read_pairs(
 ) -> Iterator[Pair]:
     """With no `set_aside`, a bad record is an error. A null side is read as empty, for the audit to drop."""
     settings = settings or LogSettings()
-    columns = Columns(settings.columns)
-    yield from pairs_in(find_files(paths), columns, settings, set_aside, fields)
-    columns.require_all_met()
+    # The mapping may have been written for the logs alone, so a name that is never met is no error here.
+    yield from pairs_in(find_files(paths), Columns(settings.columns), settings, set_aside, fields)
 
 
 def pairs_in(

@@ -165,7 +165,6 @@ def validated(kind: type[R], values: Values) -> R:
 
 
 _ADVICE = {
-    "timestamp": "Write it as 2025-03-31T14:30:00Z, or ignore the column with --column timestamp=",
     "confidence": "Write a number from 0 to 1, such as 0.85.",
     "weight": "Write a positive number, such as 1.5.",
 }

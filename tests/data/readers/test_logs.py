@@ -79,6 +79,23 @@ def test_loose_types_become_ours(log):
     assert log({"prompt": "5 - 5?", "response": 0, "reference": 0})[0].reference == "0"
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2025-03-04T11:00:00+01:00",
+        " 2025/03/04 10:00",
+        "Tue, 04 Mar 2025 05:00:00 -0500",
+        "March 4, 2025 10:00 AM",
+        1741082400,
+        "1741082400000",
+        1741082400 * 10**9,
+    ],
+)
+def test_times_that_can_mean_only_one_thing(log, written):
+    [item] = log({"prompt": "a", "response": "b", "timestamp": written})
+    assert item.timestamp == datetime(2025, 3, 4, 10, tzinfo=UTC)
+
+
 def test_made_up_ids_differ_and_survive_renaming_and_growth(tmp_path):
     record = {"prompt": "a", "response": "b"}
     before = [item.id for item in read(write(tmp_path / "a.jsonl", record, record))]

@@ -79,6 +79,11 @@ def test_a_wrapped_file_lends_its_field_and_a_null_side_is_kept_for_the_audit(pa
     assert pair.origin.endswith("pairs.json, pairs[0] (t1)")
 
 
+def test_a_mapping_meant_for_logs_does_not_disturb_pairs(pairs):
+    settings = LogSettings(columns={"prompt": "ask", "response": "reply"})
+    assert pairs([{"prompt": "p", "chosen": "c", "rejected": "r"}], settings)[0].prompt == "p"
+
+
 def test_own_column_names(pairs):
     settings = LogSettings(columns={"prompt": "ask", "chosen": "good", "rejected": "bad"})
     [pair] = pairs([{"ask": "p", "good": "c", "bad": "r"}], settings)

@@ -9,7 +9,7 @@ import pytest
 from verdigris.core.errors import InputError
 from verdigris.core.files import write_records
 from verdigris.core.records import ItemResult, Task
-from verdigris.data.readers.results import read_results
+from verdigris.data.readers.results import read_both_results, read_results
 from verdigris.data.readers.task_files import read_tasks
 
 ITEM = {
@@ -58,6 +58,19 @@ def test_in_a_baseline_file_a_failed_call_counts_as_wrong(tmp_path):
         ("1", True, False, False),
         ("2", True, True, True),
         ("3", False, True, False),
+    ]
+
+
+def test_a_failed_call_learns_its_item_from_the_other_file(tmp_path):
+    second = {"id": "q2"}
+    blue = write(tmp_path / "blue.jsonl", ITEM, second | {"error": "timeout"})
+    green = write(tmp_path / "green.jsonl", {"id": "q1", "error": "timeout"}, ITEM | second)
+    assert [
+        [(item.correct, item.adversarial, item.field) for item in side]
+        for side in read_both_results(blue, green)
+    ] == [
+        [(True, True, "law"), (False, True, "law")],
+        [(False, True, "law"), (True, True, "law")],
     ]
 
 

@@ -145,7 +145,7 @@ def test_an_unquoted_separator_does_not_shift_cells(tmp_path):
         ("log.csv", "prompt,response,Response\na,b,c\n", 'two columns are named "Response"'),
         ("log.csv", "prompt;response;reference\nHalve 25;12.5;12,5\n", '"12,5" reads differently'),
         ("log.csv", "prompt,response,timestamp\na,b,01/02/2025\n", "--column timestamp="),
-        ("log.csv", "prompt,response,timestamp\na,b,45720.4\n", "a time in 1970"),
+        ("log.csv", "prompt,response,timestamp\na,b,45720.4\n", "not plainly one time"),
     ],
     ids=range(12),
 )
