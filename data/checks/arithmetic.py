@@ -35,13 +35,15 @@ _NUMBER = re.compile(DECIMAL)
 _FRACTION_AS_DIVISOR = re.compile(r"/ (\d+ ?/ ?\d+)")
 # What shows that a run is only part of a larger expression, as in `x + 3 + 4` or `half of 4 + 6`.
 _CONTINUES_LEFT = re.compile(
-    r"(?:[\w\\}\]{_\u221a|'.]|\d[:,]|(?:[-+*/^%&|<>!~\\]|\\[a-z]+|\b[b-z]|\b(?:sin|cos|tan|log|ln|sqrt|mod)"
-    r"|\b(?:twice|half|double|times|plus|minus|less|than|squared|(?<!total )(?<!sum )of)"
-    r"|\b(?i:day|week|month|year|step|page|chapter)s?) *)$"
+    r"(?:[\w\\}\]{_\u221a|'.]|\d[:,]|(?:[-+*/^%&|<>!~\\]|\\[a-z]+|\b[b-z]"
+    r"|\b(?:sin|cos|tan|log|ln|sqrt|mod)|\b(?:twice|half|double|times|plus|minus|less|than|squared)"
+    r"|\b(?<!total )(?<!sum )of|\b(?i:day|week|month|year|step|page|chapter)s?) *)$"
 )
 _CONTINUES_RIGHT = re.compile(
-    r"[A-Za-z\\_{\u03c0\u221a]|:\d|!(?=\S)|\.\.\.| *(?:[b-z]\b|\\|(?:remainder|R|with a|and a half|of|times)\b)"
-    r"|(?:[ /](?!(?:or|and|so|but|then|because|since|while|not)\b)[A-Za-z]{1,20}+){1,3} ?(?:[-+*/=] ?[\d(]|\d)"
+    r"[A-Za-z\\_{\u03c0\u221a]|:\d|!(?=\S)|\.\.\."
+    r"| *(?:[b-z]\b|\\|(?:remainder|R|with a|and a half|of|times)\b)"
+    r"|(?:[ /](?!(?:or|and|so|but|then|because|since|while|not)\b)[A-Za-z]{1,20}+){1,3}"
+    r" ?(?:[-+*/=] ?[\d(]|\d)"
 )
 _UNIT = re.compile(r" ?([A-Za-z]+)")
 _UNIT_SIZES: dict[str, Number] = {
@@ -51,12 +53,13 @@ _UNIT_SIZES: dict[str, Number] = {
     "percent": Fraction(1, 100),
 }
 _OTHER_ARITHMETIC = re.compile(
-    r"\b(?:binary|octal|hex|hexadecimal|base[ -]\d|p?mod|modulo|modular|xor|bitwise|boolean algebra|overflows?"
-    r"|o'clock|concatenat\w+|riddle|joke)\b|\bGF\(",
+    r"\b(?:binary|octal|hex|hexadecimal|base[ -]\d|p?mod|modulo|modular|xor|bitwise"
+    r"|boolean algebra|overflows?|o'clock|concatenat\w+|riddle|joke)\b|\bGF\(",
     re.IGNORECASE,
 )
 _PLAIN_QUESTION = re.compile(
-    r"(?:(?:what is|what's|how much is|calculate|compute|evaluate):? )?([\d(-][\d +\-*/().]{2,200}?) ?(?:= ?)?[?.]?",
+    r"(?:(?:what is|what's|how much is|calculate|compute|evaluate):? )?"
+    r"([\d(-][\d +\-*/().]{2,200}?) ?(?:= ?)?[?.]?",
     re.IGNORECASE,
 )
 
@@ -92,9 +95,9 @@ def steps_in(text: str) -> Iterator[Step]:
             sides = sides[:-1]
         unit = _UNIT.match(text, end)
         for left, right in pairwise(sides):
-            if _OPERATOR.search(left) and (worked := evaluate(left)) is not None:
-                if (stated := evaluate(right)) is not None:
-                    yield Step(left, right, worked, stated, unit[1].lower() if unit else "", end)
+            worked = evaluate(left) if _OPERATOR.search(left) else None
+            if worked is not None and (stated := evaluate(right)) is not None:
+                yield Step(left, right, worked, stated, unit[1].lower() if unit else "", end)
 
 
 def _starts_midway(text: str, start: int) -> bool:

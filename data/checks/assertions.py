@@ -1,7 +1,6 @@
 """Where verified claims are kept: in the database, or in memory for one run."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -10,6 +9,7 @@ if TYPE_CHECKING:
 
 MOST_IN_MEMORY = 20_000
 _MOST_CANDIDATES = 64
+_BATCH = 5000
 
 
 class Assertion(NamedTuple):
@@ -26,9 +26,11 @@ class Assertion(NamedTuple):
 
 
 class AssertionStore(Protocol):
-    def save(self, assertions: Sequence[Assertion]) -> None:
+    def save(self, assertion: Assertion) -> None:
         """Of two with one key, the later in time stays."""
         ...
+
+    def flush(self) -> None: ...
 
     def find(self, key: str, signature: str) -> list[Assertion]:
         """The one with that key, or else the latest with that signature."""
@@ -40,17 +42,19 @@ class MemoryStore:
         self._by_key = OrderedDict[str, Assertion]()
         self._keys: dict[str, dict[str, None]] = {}
 
-    def save(self, assertions: Sequence[Assertion]) -> None:
-        for assertion in assertions:
-            if assertion.time >= self._by_key.get(assertion.key, assertion).time:
-                self._by_key[assertion.key] = assertion
-                self._by_key.move_to_end(assertion.key)
-                self._keys.setdefault(assertion.signature, {})[assertion.key] = None
-        while len(self._by_key) > MOST_IN_MEMORY:
+    def save(self, assertion: Assertion) -> None:
+        if assertion.time >= self._by_key.get(assertion.key, assertion).time:
+            self._by_key[assertion.key] = assertion
+            self._by_key.move_to_end(assertion.key)
+            self._keys.setdefault(assertion.signature, {})[assertion.key] = None
+        if len(self._by_key) > MOST_IN_MEMORY:
             _, oldest = self._by_key.popitem(last=False)
             del self._keys[oldest.signature][oldest.key]
             if not self._keys[oldest.signature]:
                 del self._keys[oldest.signature]
+
+    def flush(self) -> None:
+        """Nothing is written."""
 
     def find(self, key: str, signature: str) -> list[Assertion]:
         keys = (
@@ -69,6 +73,9 @@ class DatabaseStore:
         from ...core.tables import assertions
 
         self._engine = engine
+        # A transaction for each claim would cost more than all the checks together.
+        self._unwritten: dict[str, Assertion] = {}
+        self._unwritten_signatures: set[str] = set()
         rows = select(*(assertions.c[name] for name in Assertion._fields))
         self._by_key = rows.where(assertions.c.key == bindparam("key"))
         alike = rows.where(assertions.c.signature == bindparam("signature"))
@@ -80,14 +87,23 @@ class DatabaseStore:
             where=insert.excluded.time >= assertions.c.time,
         )
 
-    def save(self, assertions: Sequence[Assertion]) -> None:
-        # One statement may not change a row twice.
-        latest = {each.key: each for each in sorted(assertions, key=lambda each: each.time)}
-        if latest:
+    def save(self, assertion: Assertion) -> None:
+        if assertion.time >= self._unwritten.get(assertion.key, assertion).time:
+            self._unwritten[assertion.key] = assertion
+            self._unwritten_signatures.add(assertion.signature)
+        if len(self._unwritten) >= _BATCH:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._unwritten:
             with self._engine.begin() as connection:
-                connection.execute(self._upsert, [each._asdict() for each in latest.values()])
+                connection.execute(self._upsert, [each._asdict() for each in self._unwritten.values()])
+            self._unwritten.clear()
+            self._unwritten_signatures.clear()
 
     def find(self, key: str, signature: str) -> list[Assertion]:
+        if signature in self._unwritten_signatures:
+            self.flush()
         with self._engine.connect() as connection:
             rows = connection.execute(self._by_key, {"key": key}).all()
             rows = rows or connection.execute(self._by_signature, {"signature": signature}).all()

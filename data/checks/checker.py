@@ -89,7 +89,7 @@ class Checker:
         )
 
     def check(self, interaction: Interaction, *, evaluation: bool = False) -> Verdict:
-        """With `evaluation`, no earlier answer plays a part, and an answer's own asserts cannot confirm it."""
+        """With `evaluation`, earlier answers play no part, and own asserts cannot confirm an answer."""
         return self._finish(self._begin(interaction, evaluation))
 
     def check_all(

@@ -67,7 +67,7 @@ def plan_code(
 def _job(code: AnswerCode, tests: tuple[str, ...], claim: Claim | None, evaluation: bool) -> CodeJob:
     own = own_tests(code.own)
     sources = [without_demonstration(source, own) for source in code.own]
-    steps = [(HELPERS, ""), *((source.text, source.text) for source in code.given)]
+    steps = [(source.text, source.text) for source in code.given]
     answer_steps = range(len(steps), len(steps) + len(sources))
     steps += [(instrument(source, own), source.text) for source in sources]
     own_calls = [calls for source in sources if (calls := calls_to_tests(source, "own"))]
@@ -93,7 +93,7 @@ def _job(code: AnswerCode, tests: tuple[str, ...], claim: Claim | None, evaluati
 
 def run_code(job: CodeJob, sandbox: Sandbox) -> Verdict:
     try:
-        outcome = sandbox.run(Program(job.steps, TALLY))
+        outcome = sandbox.run(Program(job.steps, TALLY, HELPERS))
         if outcome.status != "finished":
             return _unfinished(job, outcome)
         if job.claim and (fault := check_growth(job.claim, job.steps, job.answer_steps, sandbox)):
@@ -141,6 +141,6 @@ def _unfinished(job: CodeJob, outcome: Outcome) -> Verdict:
 
 
 def _line(job: CodeJob, outcome: Outcome) -> str:
-    step, number = outcome.place or (0, 0)
+    step, number = outcome.place or (-1, 0)
     lines = job.originals[step].split("\n") if 0 <= step < len(job.originals) else []
     return f", at `{excerpt(lines[number - 1])}`" if 0 < number <= len(lines) and lines[number - 1] else ""

@@ -136,7 +136,7 @@ def _without_usage(sources: list[Source]) -> list[Source]:
 def _declarations(stub: Source, own: list[Source]) -> Source:
     """The stub's imports, and the definitions that the answer does not replace."""
     replaced = {node.name for source in own for node in source.tree.body if isinstance(node, DEFINITIONS)}
-    kept = [
+    kept: list[ast.stmt] = [
         node
         for node in stub.tree.body
         if isinstance(node, ast.Import | ast.ImportFrom)

@@ -6,14 +6,22 @@ from dataclasses import dataclass
 
 from .stance import SENTENCE_END, clause_before, is_asserted
 
+_MOST_BOUNDS = 100
+_NAMED = {
+    "constant": "1",
+    "logarithmic": "log n",
+    "linear": "n",
+    "linearithmic": "n log n",
+    "quadratic": "n^2",
+    "cubic": "n^3",
+    "exponential": "2^n",
+}
+_NAME = "|".join(_NAMED)
 _BOUND = re.compile(
     r"(?<![A-Za-z])(?:O|\u0398|\\Theta|\\math(?:cal|rm)\{O\}|\\mathcal O) ?(?:\\left)?"
     r"\(((?:[^()\n]|\((?:[^()\n]|\([^()\n]{0,30}\)){0,40}\)){1,60})\)"
-    r"|(?i:\b(constant|logarithmic|linear|linearithmic|quadratic|cubic|exponential)[ -]time\b"
-    r"|\btime(?: complexity)?(?: is|:) (constant|logarithmic|linear|linearithmic|quadratic|cubic|exponential)\b)"
+    rf"|(?i:\b({_NAME})[ -]time\b|\btime(?: complexity)?(?: is|:) ({_NAME})\b)"
 )
-_NAMED = {"constant": "1", "logarithmic": "log n", "linear": "n", "linearithmic": "n log n"}
-_NAMED |= {"quadratic": "n^2", "cubic": "n^3", "exponential": "2^n"}
 _RESOURCE = re.compile(
     r"\b(?:(time|runtime|runs?|running|operations|steps)|space|memory|storage|stack)\b", re.I
 )
@@ -25,8 +33,8 @@ _RESOURCE_AFTER = re.compile(
 _BOTH = re.compile(r"\b(?:time (?:and|&) space|space (?:and|&) time|both)\b", re.IGNORECASE)
 # A bound for some other approach, or one that the answer says is out of reach.
 _ELSEWHERE = re.compile(
-    r"\b(?:naive|na\u00efve|brute.force|unlike|compared (?:to|with)|versus|vs|than|instead of|from|avoids?|avoiding"
-    r"|would|could|alternative|alternatively|impossible|cannot|can't|not possible|no way|beats)\b",
+    r"\b(?:naive|na\u00efve|brute.force|unlike|compared (?:to|with)|versus|vs|than|instead of|from"
+    r"|avoids?|avoiding|would|could|alternative|alternatively|impossible|cannot|can't|not possible|no way|beats)\b",
     re.IGNORECASE,
 )
 _ELSEWHERE_AFTER = re.compile(
@@ -58,7 +66,9 @@ def time_claim(text: str) -> Claim | None:
     """The loosest bound that the answer asserts. None if there is none, or if one cannot be read."""
     claims: list[Claim] = []
     on_the_whole = False
-    for bound in _BOUND.finditer(text):
+    for count, bound in enumerate(_BOUND.finditer(text)):
+        if count == _MOST_BOUNDS:
+            return None
         start, end = bound.span()
         clause = clause_before(text, start)
         # In "from O(n^2) to O(n)", the second is the answer's own.

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ...core.fields import FieldPolicy, Fields, policy_for
-from ...core.records import Interaction, Text, Verdict
+from ...core.records import Interaction, Verdict
 from ...core.settings.checks import CheckSettings
 from .assertions import MOST_IN_MEMORY, Assertion, AssertionStore, DatabaseStore, MemoryStore
 from .embedding import Embedder, cosine
-from .markdown import message_text
 from .reference import Comparison
-from .subjects import LONGEST_SUBJECT, Subject, subject_of, swaps_a_word
+from .subjects import Subject, asked_in, differ_in_a_detail, subject_of
 from .verdicts import contradiction, excerpt, passed
 
 if TYPE_CHECKING:
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 
 _YEAR = 365.25 * 24 * 3600
 _LONGEST_CLAIM = 200
-_BATCH = 5000
 
 
 def trust(age_seconds: float, policy: FieldPolicy) -> float:
@@ -35,40 +33,41 @@ class CrossSession:
     ) -> None:
         self._settings, self._fields, self._clock = settings, fields, clock
         self._store: AssertionStore = MemoryStore() if database is None else DatabaseStore(database)
-        self._batch = math.inf if database is None else _BATCH
-        # Indexed only when something asks, which in a log with references throughout is never.
-        self._pending = deque[tuple[Text, str, str, str, float]](maxlen=MOST_IN_MEMORY)
+        self._lasting = database is not None
+        # Indexed only when they are asked for or must last. In a log full of references, that is never.
+        self._pending = deque[tuple[tuple[str, str], str, str, str, float]](maxlen=MOST_IN_MEMORY)
         self._embedder = Embedder(settings.embedding_model)
         # Vectors of different models cannot be compared, so each is stored behind its model's mark.
         self._mark = hashlib.sha256(settings.embedding_model.encode()).digest()[:8]
 
     def remember(self, interaction: Interaction, claim: str) -> None:
-        prompt = interaction.prompt
-        size = len(prompt) if isinstance(prompt, str) else sum(len(message_text(turn)) for turn in prompt)
-        if len(claim) <= _LONGEST_CLAIM and not interaction.tools:
+        if len(claim) <= _LONGEST_CLAIM and not interaction.tools and (asked := asked_in(interaction.prompt)):
             origin = interaction.origin or interaction.id
-            self._pending.append((prompt, interaction.field, claim, origin, self._time(interaction)))
-            if len(self._pending) >= self._batch or size > 2 * LONGEST_SUBJECT:
-                self.flush()
+            self._pending.append((asked, interaction.field, claim, origin, self._time(interaction)))
+            if self._lasting:
+                self._index()
 
     def flush(self) -> None:
-        assertions = [
-            Assertion(subject.key, field, subject.signature, subject.text, None, claim, origin, time)
-            for prompt, field, claim, origin, time in self._pending
-            if (subject := subject_of(prompt, field))
-        ]
-        self._store.save(assertions)
-        self._pending.clear()
+        self._store.flush()
+
+    def _index(self) -> None:
+        while self._pending:
+            asked, field, claim, origin, time = self._pending.popleft()
+            subject = subject_of(*asked, field)
+            self._store.save(
+                Assertion(subject.key, field, subject.signature, subject.text, None, claim, origin, time)
+            )
 
     def check(self, interaction: Interaction, compare: Callable[[str], Comparison]) -> Verdict | None:
-        if interaction.tools or (subject := subject_of(interaction.prompt, interaction.field)) is None:
+        if interaction.tools or (asked := asked_in(interaction.prompt)) is None:
             return None
-        self.flush()
+        self._index()
+        subject = subject_of(*asked, interaction.field)
         now = self._time(interaction)
         candidates = {
             earlier: confidence
             for earlier in self._store.find(subject.key, subject.signature)
-            if not swaps_a_word(earlier.subject, subject.text)
+            if not differ_in_a_detail(earlier.subject, subject.text)
             and (confidence := trust(now - earlier.time, policy_for(earlier.field, self._fields)))
             >= self._settings.least_trust
         }
@@ -100,7 +99,8 @@ class CrossSession:
             each._replace(embedding=self._mark + vector)
             for each, vector in zip(missing, vectors[1:], strict=True)
         ]
-        self._store.save(embedded)
+        for each in embedded:
+            self._store.save(each)
         near = {
             each.key
             for each in (*ready, *embedded)

@@ -17,13 +17,15 @@ class Embedder:
     def _parts(self) -> tuple[Any, Any] | None:
         try:
             from transformers import AutoModel, AutoTokenizer
+            from transformers.utils import logging
 
+            logging.disable_progress_bar()
             tokenizer = AutoTokenizer.from_pretrained(self._name, trust_remote_code=False)
             return tokenizer, AutoModel.from_pretrained(self._name, trust_remote_code=False).eval()
         except Exception as error:  # The hub, its HTTP client and the loaders share no base class.
             cause = str(error).partition("\n")[0]
             notice(
-                f"Cannot load {self._name} ({cause}). Reworded questions are not compared with earlier claims. "
+                f"Cannot load {self._name} ({cause}). Reworded questions are not matched to earlier ones. "
                 "Set checks.embedding_model to a local folder, or checks.cross_session to false."
             )
             return None

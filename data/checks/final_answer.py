@@ -15,8 +15,8 @@ MARKER = (
     r"\s{0,4}(?:(?:actually|indeed|therefore|exactly) )?"
 )
 LINK = (
-    r"(?:(?<![!<>=])==?|->|~|:|'s|\b(?:is|are|was|be|equals?|equal to|returns?|gives?|gets?|yields?|prints?|outputs?"
-    r"|makes?|produces?|evaluates to|results in|comes to))"
+    r"(?:(?<![!<>=])==?|->|~|:|'s|\b(?:is|are|was|be|equals?|equal to|returns?|gives?|gets?"
+    r"|yields?|prints?|outputs?|makes?|produces?|evaluates to|results in|comes to))"
     r"\s{1,4}(?:(?:actually|indeed|really|just|exactly|about|approximately|therefore|also|still|either|simply"
     r"|probably|maybe|the (?:string|list|number|value|integer)) ){0,2}|(?<![!<>=])==?"
 )

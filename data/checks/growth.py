@@ -11,6 +11,7 @@ from ...core.records import Verdict
 from ..sandbox.program import Program
 from ..sandbox.sandbox import Sandbox
 from ..sandbox.steps import step_file
+from .asserts import HELPERS
 from .complexity_claims import Claim
 from .verdicts import contradiction, excerpt
 
@@ -18,8 +19,9 @@ Curve = Sequence[tuple[int, int]]
 
 
 @cache
-def _probe_source() -> str:
-    return Path(__file__).with_name("growth_probe.py").read_text(encoding="utf-8")
+def _prelude() -> str:
+    probe = Path(__file__).with_name("growth_probe.py").read_text(encoding="utf-8")
+    return f"{HELPERS}\n_verdigris = {{}}\nexec({probe!r}, _verdigris)"
 
 
 @cache
@@ -46,8 +48,8 @@ def outgrows(curve: Curve, claim: Claim) -> bool:
 def check_growth(claim: Claim, steps: Sequence[str], answer_steps: range, sandbox: Sandbox) -> Verdict | None:
     # The probe goes first, which moves the answer's steps on by one.
     files = [step_file(index + 1) for index in answer_steps]
-    setup = f"_verdigris = {{}}\nexec({_probe_source()!r}, _verdigris)\n_verdigris_probe = _verdigris['Probe']({files})"
-    outcome = sandbox.run(Program((setup, *steps), "_verdigris_probe.measure(globals())"))
+    setup = f"_verdigris_probe = _verdigris['Probe']({files})"
+    outcome = sandbox.run(Program((setup, *steps), "_verdigris_probe.measure(globals())", _prelude()))
     try:
         functions = _report().validate_python(outcome.value)
     except ValidationError:

@@ -1,6 +1,6 @@
 """Counts the steps that an answer's functions take on growing inputs. Sent to the sandbox as source.
 
-A step is one executed line, or one comparison of two items: that also counts the work inside `sorted` and `in`.
+A step is one executed line, or one comparison of two items: which counts the work inside `sorted` and `in`.
 """
 
 import copy

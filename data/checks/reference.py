@@ -162,7 +162,7 @@ def check_working(reading: Reading) -> Verdict | None:
     if "=" not in (text := spell_equals(reading.text[-TAIL:])) or not (steps := list(steps_in(text))):
         return None
     final = read_final_answer(text, "number", reading.question)
-    if final is None or not final.marked or len(final.values) > 1:
+    if final is None or not final.marked or len(final.values) != 1:
         return None
     answer, last = final.values[0], steps[-1]
     # More than a few words between them may hold a last step done in the head.

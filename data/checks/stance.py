@@ -26,7 +26,8 @@ _JUDGED = re.compile(
 )
 _ASKED = re.compile(r"[^.!?\n]{0,40}\?")
 _HEDGE = re.compile(
-    r"\b(?:maybe|perhaps|possibly|either|alternatively|(?:could|might|may|can) (?:also )?(?:be|equal|return))\b"
+    r"\b(?:maybe|perhaps|possibly|either|alternatively"
+    r"|(?:could|might|may|can) (?:also )?(?:be|equal|return))\b"
     r"|^\W*or\b",
     re.IGNORECASE,
 )

@@ -1,18 +1,22 @@
 """When two questions can have one subject. Embeddings barely see a changed number, name or sign."""
 
 import hashlib
+import operator
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ...core.hashing import digest
 from ...core.records import Text
 from .markdown import question_text
 from .notation import plain
 
-LONGEST_SUBJECT = 1000
+_LONGEST_QUESTION = 1000
 
 _TOKEN = re.compile(
-    r"""(?<!\w)'[^'\n]{0,80}'(?!\w)|"[^"\n]{0,80}"|\d+(?:\.\d+)?|\w+(?:n't|[+#]+(?!\w))?|[^\w\s,.?:;']"""
+    r"""(?<!\w)'[^'\n]{0,80}'(?!\w) | "[^"\n]{0,80}" | \d+(?:\.\d+)?
+    | \w+(?:'t\b|[+\#]+(?!\w))? | [^\w\s,.?:;']""",
+    re.VERBOSE,
 )
 _SYNONYMS = {
     "+": "plus sum add added",
@@ -29,13 +33,15 @@ _PIVOTS = (
     "even odd north south east west ascending descending time space who where why true false "
     "one two three four five six seven eight nine ten half twice"
 )
-_MEANINGS = {word: word for word in _PIVOTS.split()}
-_MEANINGS |= {word: meaning for meaning, words in _SYNONYMS.items() for word in words.split()}
+_MEANINGS = {word: word for word in _PIVOTS.split()} | {
+    word: meaning for meaning, words in _SYNONYMS.items() for word in words.split()
+}
 _OPERATORS = {"+", "-", "*", "/"}
-_FUNCTION_WORDS = set(
-    "a an the of in on at to for by is are was were be do does did what which how s it its me i you please tell "
-    "can could would give name that this and many much there has have".split()
+_FUNCTION_WORD = re.compile(
+    r"of|in|on|at|to|for|by|is|are|was|were|be|do|does|did|what|which|how|s|it|its|me|i|you|please|tell"
+    r"|can|could|would|give|name|that|this|and|many|much|there|has|have|an?|the"
 )
+_QUALIFYING = {"for", "in", "on", "at", "of", "with", "under", "during", "per", "when", "if"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,10 +52,16 @@ class Subject:
     key: str
 
 
-def subject_of(prompt: Text, field: str) -> Subject | None:
+def asked_in(prompt: Text) -> tuple[str, str] | None:
+    """The question, and a hash of the turns and pictures that can change what it means."""
     question = question_text(prompt)
-    if not question.strip() or len(question) > LONGEST_SUBJECT:
+    if not question.strip() or len(question) > _LONGEST_QUESTION:
         return None
+    context = [] if isinstance(prompt, str) else [turn for turn in prompt if turn.get("content") != question]
+    return question, digest(context) if context else ""
+
+
+def subject_of(question: str, context: str, field: str) -> Subject:
     text = " ".join(plain(question).split())
     exact: list[str] = []
     loose: set[str] = set()
@@ -59,14 +71,12 @@ def subject_of(prompt: Text, field: str) -> Subject | None:
             loose.add(_MEANINGS[word])
         elif not token.isalpha():
             exact.append(token)
-        elif position and token != word and word not in _FUNCTION_WORDS:
+        elif position and token != word and not _FUNCTION_WORD.fullmatch(word):
             exact.append(word)
     # With one operator, its place says nothing: "7 + 8" may be "the sum of 7 and 8".
     if len(exact) == 3 and exact[1] in _OPERATORS:
         loose.add(exact.pop(1))
-    # Earlier turns, pictures and tool results can all change what the last words mean.
-    context = [] if isinstance(prompt, str) else [turn for turn in prompt if turn.get("content") != question]
-    signature = _hash(field, digest(context) if context else "", *exact, "", *sorted(loose))
+    signature = _hash(field, context, *exact, "", *sorted(loose))
     return Subject(text, signature, _hash(signature, text.rstrip("?. ")))
 
 
@@ -74,14 +84,24 @@ def _hash(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()
 
 
-def swaps_a_word(first: str, second: str) -> bool:
-    """Whether each has a word that the other lacks, as with `boiling point` and `melting point`."""
-    stems = [
-        {
-            _MEANINGS.get(word, word[:6].rstrip("s"))
-            for word in re.findall(r"[^\W\d]+", text.lower())
-            if word not in _FUNCTION_WORDS
-        }
-        for text in (first, second)
+def differ_in_a_detail(first: str, second: str) -> bool:
+    """Small changes that embeddings overlook: one word replaced, two exchanged, or a condition added."""
+    ours, theirs = _stems(first), _stems(second)
+    new_to_them, new_to_us = (
+        {stem for stem in stems if stem not in others and not _FUNCTION_WORD.fullmatch(stem)}
+        for stems, others in ((ours, theirs), (theirs, ours))
+    )
+    exchanged = sorted(ours) == sorted(theirs) and sum(map(operator.ne, ours, theirs)) == 2
+    qualified = any(
+        before in _QUALIFYING and stem in new_to_them | new_to_us
+        for before, stem in (*pairwise(ours), *pairwise(theirs))
+    )
+    return len(new_to_them) == len(new_to_us) == 1 or exchanged or qualified
+
+
+def _stems(text: str) -> list[str]:
+    words = [word for word in re.findall(r"[^\W\d]+", text.lower()) if word not in ("a", "an", "the")]
+    return [
+        word if _FUNCTION_WORD.fullmatch(word) else _MEANINGS.get(word, word.removesuffix("s")[:6])
+        for word in words
     ]
-    return len(stems[0] - stems[1]) == len(stems[1] - stems[0]) == 1

@@ -1,7 +1,8 @@
-"""Answers whether two LaTeX expressions are equal. A script, so that a runaway simplification can be killed."""
+"""Answers whether two LaTeX expressions are equal. A script, so that a runaway can be killed."""
 
 import json
 import sys
+from contextlib import suppress
 
 _MEMORY = 2 << 30
 
@@ -15,14 +16,14 @@ def main() -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
     for line in sys.stdin:
         # math-verify's own timeouts would report a slow comparison as a difference.
-        sides = [
+        expected, given = [
             parse(f"\\boxed{{{side}}}", [LatexExtractionConfig()], "no_fallback", parsing_timeout=0)
             for side in json.loads(line)
         ]
-        try:
-            equal = verify(*sides, timeout_seconds=None, raise_on_error=True) if all(sides) else None
-        except Exception:
-            equal = None
+        equal = None
+        if expected and given:
+            with suppress(Exception):  # sympy raises many kinds where it cannot compare.
+                equal = verify(expected, given, timeout_seconds=None, raise_on_error=True)
         print(json.dumps(equal), flush=True)
 
 

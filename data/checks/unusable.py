@@ -10,15 +10,16 @@ _SERVER_ERROR = re.compile(
     [\[<(] [\w .-]{0,30} \b(?:error|exception|timeout|timed\ out|failed) \b (?: \s?[:\]>)] | \ \d{3} )
     | \{ \s{0,9} (?: "(?:object|type)": \s? "error" | "error": \s? [{"] )
     | (?:[\w-]{1,20}\ ){0,2} error (?:\ code)? \s? : \s? (?: [45]\d\d\b | .{0,80}? \b(?:
-        http|timed?\ ?out|connection|rate.limit|api.key|overloaded|unavailable|context.length|out\ of\ memory
-        |server|request|model|quota|upstream ) )
+        http|timed?\ ?out|connection|rate.limit|api.key|overloaded|unavailable
+        |context.length|out\ of\ memory|server|request|model|quota|upstream ) )
     | (?:openai|anthropic|httpx|httpcore|requests|urllib3?|aiohttp|litellm|torch|botocore) \.[\w.]{1,60} \s? [:(]
     | (?:api\w{0,20}|http\w{0,20}|ratelimit|connect\w{0,20}|timeout|internalserver|badrequest) error \s? [:(]
     | traceback\ \(most\ recent\ call\ last\)
     | <!doctype\ html> .{0,400}? <title> \s? [45]\d\d\b | <html> .{0,400}? <title> \s? [45]\d\d\b
     | (?:http(?:/[\d.]{1,3})?\ )? (?:error\ )? (?:[45]\d\d:?\ )?
       (?: internal\ server\ error | bad\ gateway | service\ (?:temporarily\ )?unavailable | gateway\ time-?out
-        | too\ many\ requests | rate\ limit\ (?:exceeded|reached) | request\ timed\ out | upstream\ connect\ error
+        | too\ many\ requests | rate\ limit\ (?:exceeded|reached) | request\ timed\ out
+        | upstream\ connect\ error
         | connection\ (?:refused|error|reset\ by\ peer) | cuda\ out\ of\ memory | an\ error\ occurred )
       \s? (?: $ | [.:!(,] | for\b | while\b | or\b )
     | [45]\d\d\ (?:client|server)\ error
@@ -34,7 +35,8 @@ _REFUSAL = re.compile(
     (?: (?: i\ (?:can't|cannot|can\ not|won't|will\ not|must\ decline\ to|refuse\ to)
           | (?:i'm|i\ am)\ (?:not\ able|unable|not\ allowed|not\ going)\ to )
         \ (?:be\ able\ to\ )?
-        (?:help(?!\ but)|assist|answer|provide|do|comply|fulfil|write|solve|give|generate|create|share|respond)
+        (?:help(?!\ but)|assist|answer|provide|do|comply|fulfil|write|solve
+          |give|generate|create|share|respond)
       | i\ (?:don't|do\ not)\ (?:know(?:\ the\ answer)?[.!]?$|have\ (?:enough\ information|the\ ability))
       | i\ (?:must\ )?(?:decline|refuse)\b )
     """,

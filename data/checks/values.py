@@ -15,10 +15,10 @@ from .notation import DECIMAL, SCALES, Number, decimal_value, nearly_equal
 Family = Literal["number", "constant", "string", "container"]
 LONGEST_LITERAL = 4000
 
-_SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-    "seventeen eighteen nineteen"
-).split()
+_SMALL = [
+    *("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"),
+    *("twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen", "nineteen"),
+]
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _WORDS = {word: value for value, word in enumerate(_SMALL)} | {
     word: 20 + 10 * n for n, word in enumerate(_TENS)
@@ -33,14 +33,16 @@ _TOKEN = re.compile(
             (?P<percent>%(?!\ ?\d)|\ percent\b)?(?:\ (?P<scale>{"|".join(SCALES)})\b)?)
         | (?P<string>(?<!\w)(?:{_STRING})(?!\w))
         | (?P<bracket>[(\[{{])
-        | \b(?P<word>(?i:true|false|(?:{"|".join(_TENS)})(?:[-\ ](?:{"|".join(_SMALL[1:10])}))?|{"|".join(_SMALL)})|None)\b
+        | \b(?P<word> None | (?i: true | false
+            | (?:{"|".join(_TENS)})(?:[-\ ](?:{"|".join(_SMALL[1:10])}))? | {"|".join(_SMALL)} ))\b
     """,
     re.VERBOSE,
 )
 _BRACKET_OR_STRING = re.compile(rf"(?<!\w)(?:{_STRING})|[()\[\]{{}}]")
 _OPERATOR_BEFORE = re.compile(r"(?:[+*/^%<&|_\u221a]|(?<!-)>|[<>]=|[\d)\]] ?-|\b[a-z] ?-|\d:) ?$|\w-$")
 _OPERATOR_AFTER = re.compile(
-    r" ?(?:(?!/[a-z]{2})[+*/^%<>&|] ?[\w(\['\"\\=*/.-]|- ?[\d(]|- [a-z]\b|\\|[\u03c0\u221a]|(?:hundred|thousand|million)\b)"
+    r" ?(?:(?!/[a-z]{2})[+*/^%<>&|] ?[\w(\['\"\\=*/.-]|- ?[\d(]"
+    r"|- [a-z]\b|\\|[\u03c0\u221a]|(?:hundred|thousand|million)\b)"
     r"|[(\[]|\.[A-Za-z_]+\(|[:.]\d|[a-fi-knp-z]\b|(?:st|nd|rd|th)\b"
 )
 

@@ -12,7 +12,6 @@ import random
 import select
 import signal
 import site
-import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -20,7 +19,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .confinement import Confinement
-from .steps import run_steps
+from .steps import compiled, run_steps
 
 _COMMON_MODULES = ("bisect", "collections", "copy", "functools", "heapq", "math", "re", "string", "typing")
 _LONGEST_REPORT = 1 << 20
@@ -38,27 +37,36 @@ def serve(scratch_root: str) -> None:
     site.setquit()
     for name in _COMMON_MODULES:
         importlib.import_module(name)
+    # Output goes nowhere, in this process too, so that a child has nothing to redirect.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    nothing = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nothing, 0)
+    os.dup2(nothing, 1)
+    os.close(nothing)
+    scratch = Path(scratch_root, os.urandom(8).hex())
+    scratch.mkdir()
+    os.chdir(scratch)
     confinement: Confinement | None = None
-    for line in sys.stdin.buffer:
+    for line in requests:
         try:
             if confinement is None:
-                confinement = Confinement()
+                confinement = Confinement(scratch)
                 # A collection in a child would touch, and so copy, every page of these objects.
                 gc.freeze()
-            reply = _run(json.loads(line), confinement, Path(scratch_root, os.urandom(8).hex()))
-        except (OSError, RuntimeError, subprocess.SubprocessError) as error:
+            reply = _run(json.loads(line), confinement, scratch)
+        except (OSError, RuntimeError) as error:
             reply = {"broken": str(error)}
-        print(json.dumps(reply), flush=True)
+        print(json.dumps(reply), file=replies, flush=True)
 
 
 def _run(job: dict[str, Any], confinement: Confinement, scratch: Path) -> dict[str, Any]:
     # Only a report that carries the seal counts, so printing or exiting cannot imitate one.
     seal = os.urandom(16).hex().encode()
-    scratch.mkdir()
+    compiled(job["prelude"])  # Here, so that every child inherits it.
     reader, writer = os.pipe()
     try:
         if (child := os.fork()) == 0:
-            _be_child(job, confinement, str(scratch), writer, seal)
+            _be_child(job, confinement, writer, seal)
     finally:
         os.close(writer)
     try:
@@ -67,7 +75,7 @@ def _run(job: dict[str, Any], confinement: Confinement, scratch: Path) -> dict[s
         os.close(reader)
         os.kill(child, signal.SIGKILL)
         _, ending, usage = os.wait4(child, 0)
-        _remove(scratch)
+        _empty(scratch)
     if not report.startswith(_CONFINED):
         return {"broken": report.decode(errors="replace") or "the child ended before it was confined"}
     with suppress(ValueError):
@@ -79,24 +87,21 @@ def _run(job: dict[str, Any], confinement: Confinement, scratch: Path) -> dict[s
     return {"status": limit or "exited"}
 
 
-def _be_child(
-    job: dict[str, Any], confinement: Confinement, scratch: str, pipe: int, seal: bytes
-) -> NoReturn:
+def _be_child(job: dict[str, Any], confinement: Confinement, pipe: int, seal: bytes) -> NoReturn:
     write, encode, leave = os.write, json.JSONEncoder().encode, os._exit
     try:
         os.dup2(pipe, _REPORT)
-        nothing = os.open(os.devnull, os.O_RDWR)
-        for stream in range(_REPORT):
-            os.dup2(nothing, stream)
-        os.closerange(_REPORT + 1, max(pipe, nothing) + 1)
         try:
-            confinement.enter(scratch, job["seconds"], job["memory_mb"])
+            confinement.enter(_REPORT, job["seconds"], job["memory_mb"])
         except Exception as error:
             write(_REPORT, f"confinement failed: {error}".encode())
         else:
             write(_REPORT, _CONFINED)
             random.seed(0)
-            write(_REPORT, seal + encode(run_steps(job["steps"], job["result"])).encode())
+            write(
+                _REPORT,
+                seal + encode(run_steps(compiled(job["prelude"]), job["steps"], job["result"])).encode(),
+            )
     finally:
         leave(0)
 
@@ -136,10 +141,13 @@ def _overfull(scratch: Path) -> bool:
     return files > _MOST_FILES or size > _MOST_BYTES_WRITTEN
 
 
-def _remove(scratch: Path) -> None:
-    try:
-        scratch.rmdir()
-    except OSError:
-        # shutil.rmtree fails on deep trees and on unreadable folders, and the child can make both.
-        subprocess.run(["chmod", "-R", "u+rwx", scratch], check=False)
-        subprocess.run(["rm", "-rf", scratch], check=True)
+def _empty(scratch: Path) -> None:
+    if not any(scratch.iterdir()):
+        return
+    # shutil.rmtree fails on deep trees and on unreadable folders, and the child can make both.
+    for command in (["chmod", "-R", "u+rwx", "."], ["find", ".", "-mindepth", "1", "-delete"]):
+        # Not through subprocess, whose import of threading would slow every fork.
+        with suppress(OSError):
+            os.waitpid(os.posix_spawnp(command[0], command, {}), 0)
+    if any(scratch.iterdir()):
+        raise SystemExit(1)  # The next program gets a new server, and with it a new folder.

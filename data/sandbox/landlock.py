@@ -3,7 +3,6 @@
 import os
 import sys
 import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 from queue import LifoQueue
 
@@ -14,9 +13,9 @@ from .worker import Worker, WorkerError
 # Loads this folder as a package of its own, and then leaves only the standard library on the path.
 _BOOTSTRAP = """
 import sys
-scratch, parent, *packages = sys.argv[1:]
+scratch, parent = sys.argv[1:]
 standard = sys.path[:]
-sys.path[:] = [*standard, parent, *packages]
+sys.path[:] = [*standard, parent]
 from sandbox.fork_server import serve
 sys.path[:] = standard
 serve(scratch)
@@ -28,15 +27,13 @@ class LandlockBackend:
     def __init__(self, settings: SandboxSettings, workers: int) -> None:
         if sys.platform != "linux":
             raise SandboxError("it needs Linux")
-        if find_spec("nono_py") is None:
-            raise SandboxError("nono-py is not installed")
         self._limits = {
             "seconds": settings.seconds,
             "patience": settings.patience,
             "memory_mb": settings.memory_mb,
         }
         self._scratch = tempfile.TemporaryDirectory(prefix="verdigris-sandbox-", ignore_cleanup_errors=True)
-        places = [self._scratch.name, str(Path(__file__).parent.parent), *filter(None, sys.path)]
+        places = [self._scratch.name, str(Path(__file__).parent.parent)]
         command = [sys.executable, "-S", "-s", "-P", "-B", "-X", "utf8", "-c", _BOOTSTRAP, *places]
         # A fixed hash seed gives the same order of sets, and so the same verdict, on every run.
         environment = {"PYTHONHASHSEED": "0"}
@@ -49,7 +46,7 @@ class LandlockBackend:
             self._idle.put(server)
 
     def run(self, program: Program) -> Outcome:
-        job = self._limits | {"steps": program.steps, "result": program.result}
+        job = self._limits | vars(program)
         server = self._idle.get()
         try:
             reply = server.ask(job, self._limits["patience"] + _SERVER_GRACE_SECONDS)

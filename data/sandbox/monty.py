@@ -34,7 +34,7 @@ class MontyBackend:
             with self._pool.checkout(
                 limits=limits, os_policy=policy, assert_message_annotations=False
             ) as session:
-                for step in program.steps:
+                for step in (program.prelude, *program.steps):
                     session.feed_run(step, print_callback=_discard)
                 return Outcome("finished", session.feed_run(program.result, print_callback=_discard))
         except MontyCrashedError as error:

@@ -16,6 +16,8 @@ class Program:
     """Python sources, run in order in one namespace."""
     result: str = "None"
     """An expression of plain data, read after the last step."""
+    prelude: str = ""
+    """Our own code, run before the steps. A backend may compile it once, outside the confinement."""
 
 
 @dataclass(frozen=True)

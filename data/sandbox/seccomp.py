@@ -24,11 +24,12 @@ _ALLOWED = """
     getrusage:98:165 getrandom:318:278 getpid:39:172 gettid:186:178 getuid:102:174 geteuid:107:175
     getgid:104:176 getegid:108:177 sched_yield:24:124 sched_getaffinity:204:123 prlimit64:302:261
     clone:56:220 clone3:435:435 set_robust_list:273:99 rseq:334:293 exit:60:93 exit_group:231:94
+    uname:63:160
 """
 # The column above, and the kernel's AUDIT_ARCH value.
 _MACHINES = {"x86_64": (1, 0xC000003E), "aarch64": (2, 0xC00000B7)}
 
-_LOAD, _AND, _IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16  # Offsets in struct seccomp_data.
 _Instruction = tuple[int, int, int, int]  # Operation, jump if true, jump if false, operand.
 _ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
@@ -74,8 +75,21 @@ def build_filter(machine: str) -> bytes:
     column, architecture = _MACHINES[machine]
     code = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, 1, 0, architecture), _REFUSE, (_LOAD, 0, 0, _NUMBER)]
     conditions = _conditions()
-    for row in (entry.split(":") for entry in _ALLOWED.split()):
-        if row[column]:
-            body = [*conditions.get(row[0], []), _ALLOW]
-            code += [(_IF_EQUAL, 0, len(body), int(row[column])), *body]
-    return b"".join(struct.pack("HBBI", *instruction) for instruction in [*code, _REFUSE])
+    rows = [entry.split(":") for entry in _ALLOWED.split()]
+    bodies = {int(row[column]): [*conditions.get(row[0], []), _ALLOW] for row in rows if row[column]}
+    # Neighbouring numbers with one body form a range.
+    ranges: list[tuple[int, list[_Instruction]]] = []
+    for number in range(max(bodies) + 2):
+        body = bodies.get(number, [_REFUSE])
+        if not ranges or body != ranges[-1][1]:
+            ranges.append((number, body))
+    return b"".join(struct.pack("HBBI", *instruction) for instruction in code + _search(ranges))
+
+
+def _search(ranges: list[tuple[int, list[_Instruction]]]) -> list[_Instruction]:
+    """Binary, because the kernel tries every call on a filter when it installs it, in each child."""
+    if len(ranges) == 1:
+        return ranges[0][1]
+    middle = len(ranges) // 2
+    lower = _search(ranges[:middle])
+    return [(_IF_AT_LEAST, len(lower), 0, ranges[middle][0]), *lower, *_search(ranges[middle:])]

@@ -2,7 +2,8 @@
 
 import errno
 import sys
-from types import ModuleType
+from functools import lru_cache
+from types import CodeType, ModuleType
 from typing import Any
 
 LONGEST_MESSAGE = 400
@@ -13,7 +14,12 @@ def step_file(index: int) -> str:
     return f"{_STEP_FILE}{index}>"
 
 
-def run_steps(steps: list[str], result: str) -> dict[str, Any]:
+@lru_cache(maxsize=8)
+def compiled(prelude: str) -> CodeType:
+    return compile(prelude, "<prelude>", "exec")
+
+
+def run_steps(prelude: CodeType, steps: list[str], result: str) -> dict[str, Any]:
     # A real module: dataclasses, pickle and unittest look their classes up in it.
     module = sys.modules["__main__"] = ModuleType("__main__")
     namespace = vars(module)
@@ -21,7 +27,7 @@ def run_steps(steps: list[str], result: str) -> dict[str, Any]:
         # Compiled first, so that one step cannot change what a later one means.
         codes = [compile(source, step_file(index), "exec") for index, source in enumerate(steps)]
         last, run = compile(result, "<result>", "eval"), eval
-        for code in codes:
+        for code in (prelude, *codes):
             run(code, namespace)
         return {"status": "finished", "value": run(last, namespace)}
     except BaseException as error:

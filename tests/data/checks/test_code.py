@@ -11,7 +11,11 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs the whole
 RIGHT = "def double(x):\n    return 2 * x\n"
 WRONG = "def double(x):\n    return 2 + x\n"
 TEST = "assert double(5) == 10\n"
-CASE = "import unittest\nclass T(unittest.TestCase):\n    def test_it(self):\n        self.assertEqual(double(5), 10)\n"
+CASE = """import unittest
+class T(unittest.TestCase):
+    def test_it(self):
+        self.assertEqual(double(5), 10)
+"""
 
 
 def fenced(code, language="python"):

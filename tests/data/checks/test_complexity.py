@@ -57,12 +57,14 @@ PROGRAMS = [
     ),
     ("def f(s):\n    return any(x == y for i, x in enumerate(s) for y in s[:i])\nassert f('aa')", "n^2", "n"),
     (
-        "class S:\n    def f(self, a, k):\n        return sum(x + y == k for x in a for y in a)\nassert S().f([1], 2)",
+        "class S:\n    def f(self, a, k):\n        return sum(x + y == k for x in a for y in a)\n"
+        "assert S().f([1], 2)",
         "n^2",
         "n",
     ),
     (
-        "def f(a):\n    return [sum(x for x in a[i:i + 20]) for i in range(len(a) - 20)]\nassert f([1]) == []",
+        "def f(a):\n    return [sum(x for x in a[i:i + 20]) for i in range(len(a) - 20)]\n"
+        "assert f([1]) == []",
         "n",
         "1",
     ),

@@ -11,7 +11,7 @@ from verdigris.data.checks import assertions
 from verdigris.data.checks.checker import Checker
 from verdigris.data.checks.cross_session import trust
 from verdigris.data.checks.embedding import Embedder, cosine
-from verdigris.data.checks.subjects import subject_of
+from verdigris.data.checks.subjects import asked_in, differ_in_a_detail, subject_of
 
 YEAR = 365.25 * 24 * 3600
 CAPITAL = "What is the capital of Australia?"
@@ -20,6 +20,10 @@ NO_MODEL = CheckSettings(embedding_model="/no/such/model")
 
 def said(prompt, response, reference=None, **details):
     return Interaction(id="7", prompt=prompt, response=response, reference=reference, **details)
+
+
+def signature(prompt):
+    return subject_of(*asked_in(prompt), "general").signature
 
 
 VERIFIED = said(CAPITAL, "It is Canberra.", "Canberra")
@@ -33,7 +37,7 @@ def tiny_model(tmp_path_factory):
     from transformers import BertConfig, BertModel, BertTokenizer
 
     folder = tmp_path_factory.mktemp("bert")
-    words = "[PAD] [UNK] [CLS] [SEP] [MASK] what is the capital of australia ? city please tell me".split()
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "?", "city", *CAPITAL.lower().rstrip("?").split()]
     BertTokenizer(vocab={word: index for index, word in enumerate(words)}).save_pretrained(folder)
     torch.manual_seed(0)
     config = BertConfig(vocab_size=len(words), hidden_size=48, num_hidden_layers=1, intermediate_size=48)
@@ -125,14 +129,24 @@ def test_trust_decays_by_field(field, years, status):
     ],
 )
 def test_a_changed_number_name_or_sign_is_another_subject(first, second):
-    assert subject_of(first, "general").signature != subject_of(second, "general").signature
+    assert signature(first) != signature(second)
 
 
 def test_rewordings_can_be_one_subject():
-    assert (
-        subject_of("What is 7 + 8?", "law").signature
-        == subject_of("Give the sum of 7 and 8.", "law").signature
-    )
+    assert signature("What is 7 + 8?") == signature("Give the sum of 7 and 8.")
+    assert not differ_in_a_detail(CAPITAL, "Which city is Australia's capital?")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("What is the boiling point of water?", "What is the melting point of water?"),
+        ("How many minutes are in an hour?", "How many hours are in a minute?"),
+        ("What is the daily dose?", "What is the daily dose for children?"),
+    ],
+)
+def test_a_changed_detail_is_another_subject(first, second):
+    assert differ_in_a_detail(first, second) and differ_in_a_detail(second, first)
 
 
 @pytest.mark.parametrize(("similarity", "status"), [(0.5, "contradiction"), (0.9999, "unknown")])

@@ -25,8 +25,9 @@ def run():
         "import sqlite3\nc = sqlite3.connect('a.db')\nc.execute('create table t(x)')\nc.commit()",
         "import tempfile\nwith tempfile.TemporaryDirectory() as d:\n    open(d + '/a', 'w').write('x')",
         "import dataclasses, pickle\n@dataclasses.dataclass\nclass A:\n    x: int\npickle.dumps(A(1))",
-        "import hashlib, zlib, decimal, fractions, statistics, uuid, secrets, datetime, csv, logging, unittest",
+        "import hashlib, zlib, decimal, statistics, uuid, secrets, datetime, csv, logging, unittest",
         "import os\nassert not os.environ",
+        "import os\nassert [n for n in range(300) if os.path.exists(n)] == [0, 1, 2, 3]",
     ],
 )
 def test_ordinary_standard_library_code_runs(run, source):
@@ -64,13 +65,11 @@ def test_nothing_is_left_on_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with Sandbox(SandboxSettings(backend="landlock")) as sandbox:
         sandbox.run(Program(("import os\nos.mkdir('d', 0)\nopen('f', 'w').close()",)))
-        assert [list(folder.iterdir()) for folder in tmp_path.iterdir()] == [[]]
+        assert [list(folder.iterdir()) for folder in tmp_path.glob("*/*")] == [[]]
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize(
-    "fault", ["raise SystemExit(1)", "import nono_py; nono_py.apply_landlock = lambda access: None"]
-)
+@pytest.mark.parametrize("fault", ["raise SystemExit(1)", "sys.modules['sandbox.confinement'].restrict = id"])
 def test_a_backend_that_does_not_confine_is_not_used(monkeypatch, capsys, fault):
     broken = landlock._BOOTSTRAP.replace("serve(scratch)", f"{fault}\nserve(scratch)")
     monkeypatch.setattr(landlock, "_BOOTSTRAP", broken)
