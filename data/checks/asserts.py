@@ -76,13 +76,14 @@ def own_tests(sources: Sequence[Source]) -> set[ast.Assert]:
     if not any("assert" in source.text for source in sources):
         return set()
     body = [node for source in sources for node in source.tree.body]
-    tried = {node.name for node in body if isinstance(node, DEFINITIONS)}
+    defined = {node.name for node in body if isinstance(node, DEFINITIONS)}
+    tried = set(defined)
     tests: set[ast.Assert] = set()
     for node, in_solution in _statements(body):
         if in_solution:
             continue
         if isinstance(node, ast.Assert):
-            if _names(node.test) & tried and not _is_vacuous(node.test):
+            if _names(node.test) & tried and not _is_vacuous(node.test, defined):
                 tests.add(node)
         elif isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr):
             # A result, or a list changed in place, carries the answer's work to a later assert.
@@ -94,16 +95,16 @@ def own_tests(sources: Sequence[Source]) -> set[ast.Assert]:
     return tests
 
 
-def _is_vacuous(test: ast.expr) -> bool:
+def _is_vacuous(test: ast.expr, defined: set[str]) -> bool:
     match test:
         case ast.Compare(left=left, comparators=[right]):
             return ast.dump(left) == ast.dump(right)
         case ast.BoolOp(op=ast.Or(), values=values):
             return any(isinstance(value, ast.Constant) and value.value for value in values)
-        case ast.Call(func=ast.Name(id="callable")) | ast.Tuple() | ast.Name():
+        case ast.Call(func=ast.Name(id="callable")) | ast.Tuple():
             return True
         case _:
-            return False
+            return isinstance(test, ast.Name) and test.id in defined
 
 
 def instrument(source: Source, tests: set[ast.Assert] | None) -> str:

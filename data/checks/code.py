@@ -46,17 +46,17 @@ def plan_code(
         line = f" in `{excerpt(error.text)}`" if error.text and error.text.strip() else ""
         return contradiction("syntax", 1.0, f"The code has a syntax error{line}: {excerpt(error.msg)}.")
     except RecursionError:
-        return unknown("syntax", "The code is nested too deeply to be read.")
+        return unknown("syntax", "The code is nested too deeply, or in too many blocks, to be read.")
     if code is None:
         return (
             unknown("no_answer", "The task has tests, but the answer holds no Python code.")
             if tests
             else None
         )
-    comments = [
-        line.partition("#")[2] for source in code.own for line in source.text.split("\n") if "#" in line
-    ]
-    claim = time_claim("\n".join([*comments, document.prose])) if complexity else None
+    # Comments and docstrings make claims too.
+    lines = (line for source in code.own for line in source.text.split("\n"))
+    notes = [line.rpartition("#")[2] for line in lines if "O(" in line]
+    claim = time_claim("\n".join([document.prose, *notes])) if complexity else None
     try:
         job = _job(code, tests, claim, evaluation)
     except (SyntaxError, RecursionError) as error:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from .markdown import Block, Document, parse_markdown
 
+_MOST_BLOCKS = 100
 _PYTHON = {"python", "python3", "py", "py3"}
 _LOOKS_LIKE_PYTHON = re.compile(
     r"^(?:(?:async )?def \w+\(|assert |from [\w.]+ import |class \w+.*:$)", re.MULTILINE
@@ -17,6 +18,7 @@ _COUNTEREXAMPLE = re.compile(
     re.IGNORECASE,
 )
 _REPAIR = re.compile(r"\b(?:fix|fixed|corrected|correct version|instead)\b", re.IGNORECASE)
+_DEFINED = re.compile(r"^(?:(?:async )?def|class) (\w+)", re.MULTILINE)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -64,8 +66,10 @@ def python_blocks(document: Document) -> list[Block]:
 
 
 def answer_code(document: Document, question: str, has_tests: bool) -> AnswerCode | None:
-    """None if there is none. Raises as `parse_python` does."""
+    """None if there is none. Raises as `parse_python` does; RecursionError also for too many blocks."""
     blocks = python_blocks(document)
+    if len(blocks) > _MOST_BLOCKS:
+        raise RecursionError
     if not blocks and not has_tests and not _LOOKS_LIKE_PYTHON.match(document.prose.lstrip()):
         return None
     stubs = [block.code for block in python_blocks(parse_markdown(question))]
@@ -79,7 +83,7 @@ def answer_code(document: Document, question: str, has_tests: bool) -> AnswerCod
     if stubs and (completed := _completion(stubs[-1], texts[0])):
         return AnswerCode((), (completed, *(parse_python(textwrap.dedent(text)) for text in texts[1:])))
     if blocks:
-        own = _without_usage([parse_python(textwrap.dedent(text)) for text in texts])
+        own = [parse_python(textwrap.dedent(text)) for text in _without_usage(texts)]
     elif (bare := _parsed(textwrap.dedent(texts[0]))) and not _only_expressions(bare):
         own = [bare]
     else:
@@ -111,6 +115,9 @@ def _put_forward(blocks: list[Block], question: str) -> list[str]:
         words = " ".join(block.code.split())
         warned_of = _COUNTEREXAMPLE.search(block.introduction) and not _REPAIR.search(block.introduction)
         if not warned_of and words not in seen:
+            if _REPAIR.search(block.introduction):
+                names = set(_DEFINED.findall(block.code))
+                kept = [code for code in kept if not set() < set(_DEFINED.findall(code)) <= names]
             kept.append(block.code)
             seen += "\n" + words
     if kept:
@@ -123,14 +130,10 @@ def _only_expressions(source: Source) -> bool:
     return all(isinstance(node, ast.Expr) for node in source.tree.body)
 
 
-def _without_usage(sources: list[Source]) -> list[Source]:
-    """Closing examples of use often name data or modules that exist only in the reader's project."""
-    needed = [
-        index
-        for index, source in enumerate(sources)
-        if "assert" in source.text or any(isinstance(node, DEFINITIONS) for node in source.tree.body)
-    ]
-    return sources[: needed[-1] + 1] if needed else sources
+def _without_usage(texts: list[str]) -> list[str]:
+    """Closing examples of use often hold placeholders, or names from the reader's own project."""
+    needed = [index for index, text in enumerate(texts) if "assert" in text or _DEFINED.search(text)]
+    return texts[: needed[-1] + 1] if needed else texts
 
 
 def _declarations(stub: Source, own: list[Source]) -> Source:

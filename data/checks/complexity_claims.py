@@ -22,19 +22,18 @@ _BOUND = re.compile(
     r"\(((?:[^()\n]|\((?:[^()\n]|\([^()\n]{0,30}\)){0,40}\)){1,60})\)"
     rf"|(?i:\b({_NAME})[ -]time\b|\btime(?: complexity)?(?: is|:) ({_NAME})\b)"
 )
-_RESOURCE = re.compile(
-    r"\b(?:(time|runtime|runs?|running|operations|steps)|space|memory|storage|stack)\b", re.I
-)
+_RESOURCE = re.compile(r"\b(?:(time|runtime|runs?|running|operations|steps)|space|memory|storage)\b", re.I)
 _RESOURCE_AFTER = re.compile(
     r"[ $*`)\\]{0,6}(?:(?:in|of|for|extra|additional|auxiliary|total|worst.case) ){0,3}"
-    r"(?:(time|operations|steps)|space|memory|storage|stack)\b(?! ?(?:complexity)?:)( and time)?",
+    r"(?:(time|operations|steps)|space|memory|storage)\b(?! ?(?:complexity)?:)( and time)?",
     re.IGNORECASE,
 )
 _BOTH = re.compile(r"\b(?:time (?:and|&) space|space (?:and|&) time|both)\b", re.IGNORECASE)
 # A bound for some other approach, or one that the answer says is out of reach.
 _ELSEWHERE = re.compile(
-    r"\b(?:naive|na\u00efve|brute.force|unlike|compared (?:to|with)|versus|vs|than|instead of|from"
-    r"|avoids?|avoiding|would|could|alternative|alternatively|impossible|cannot|can't|not possible|no way|beats)\b",
+    r"\b(?:naive|na\u00efve|brute.force|unlike|compared (?:to|with)|versus|vs|than|instead of|avoids?"
+    r"|avoiding|would|could|alternative|alternatively|impossible|cannot|can't|not possible|no way|beats"
+    r"|can (?:\w+ )?(?:improve|reduce|optimi[sz]e|lower)\w*|possible to)\b|\bfrom\W*$",
     re.IGNORECASE,
 )
 _ELSEWHERE_AFTER = re.compile(
@@ -56,6 +55,7 @@ class Claim:
 
     power: float
     logs: int
+    several_sizes: bool
     text: str
 
     def at(self, size: int) -> float:
@@ -83,7 +83,8 @@ def time_claim(text: str) -> Claim | None:
         growth = _growth(bound[1] or _NAMED[(bound[2] or bound[3]).lower()])
         if growth is None:
             return None
-        claims.append(Claim(*growth, bound[0]))
+        variables = set(re.findall(r"[a-z]", re.sub(r"\\[a-z]+|log|sqrt", "", (bound[1] or "").lower())))
+        claims.append(Claim(*growth, len(variables) > 1, bound[0]))
         after = re.split(r"[,.;\n]|\b(?:because|since|as|where)\b", text[end : end + 30])[0]
         on_the_whole |= not _PARTIAL.search(f"{clause} {after}")
     return max(claims) if on_the_whole else None

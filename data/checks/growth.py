@@ -48,7 +48,7 @@ def outgrows(curve: Curve, claim: Claim) -> bool:
 def check_growth(claim: Claim, steps: Sequence[str], answer_steps: range, sandbox: Sandbox) -> Verdict | None:
     # The probe goes first, which moves the answer's steps on by one.
     files = [step_file(index + 1) for index in answer_steps]
-    setup = f"_verdigris_probe = _verdigris['Probe']({files})"
+    setup = f"_verdigris_probe = _verdigris['Probe']({files}, {claim.several_sizes})"
     outcome = sandbox.run(Program((setup, *steps), "_verdigris_probe.measure(globals())", _prelude()))
     try:
         functions = _report().validate_python(outcome.value)

@@ -7,14 +7,15 @@ import copy
 import inspect
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from contextlib import suppress
 from types import FrameType, FunctionType
 from typing import Any
 
 _BUDGET = 150_000
-# Primes, each about twice the last: with even sizes, work on a number often ends at once.
-_SIZES = (2, 3, 7, 13, 31, 61, 127, 251, 509, 1021)
+# Primes just past each power of two: on an even number, work often ends at once. The smallest sizes are
+# for code that can reach no others.
+_SIZES = (2, 3, 4, 5, 11, 17, 37, 67, 131, 257, 521, 1031)
 _TRIALS = 3
 _GUESSES: dict[str, Any] = {"list": [1], "sequence": [1], "str": "ab", "int": 1}
 _Grow = Callable[[int, random.Random], Any]
@@ -25,9 +26,10 @@ class _OverBudget(BaseException):
 
 
 class Probe:
-    def __init__(self, files: list[str]) -> None:
+    def __init__(self, files: list[str], several_sizes: bool) -> None:
         """Made before the answer runs, to see how its tests call it. `files` hold the answer's code."""
         self._files = files
+        self._several_sizes = several_sizes
         self._calls: dict[str, dict[str, Any]] = {}
         self._depth = self._steps = 0
         sys.setprofile(self._record)
@@ -72,8 +74,7 @@ class Probe:
             owner, _, method = name.partition(".")
             function = getattr(namespace.get(owner), method, None) if method else namespace.get(owner)
             if function is not None and method != "__init__":
-                growing = self._growing(arguments)
-                curves[name] = [self._curve(function, arguments, *each) for each in growing]
+                curves[name] = [self._curve(function, arguments, each) for each in self._growing(arguments)]
         return curves
 
     def _guessed_calls(self, namespace: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -88,38 +89,36 @@ class Probe:
                 }
         return calls
 
-    def _growing(self, arguments: dict[str, Any]) -> Iterator[tuple[str, _Grow]]:
-        """Ways to grow the first sequence, or else the first number. Graphs and grids cannot be made up."""
-        for name, sample in arguments.items():
-            if isinstance(sample, str):
-                yield (
-                    name,
-                    lambda size, source, letters=sample or "ab": "".join(source.choices(letters, k=size)),
-                )
-                yield name, lambda size, _: "".join(chr(0x4E00 + offset) for offset in range(size))
-                return
-            if isinstance(sample, list | tuple) and all(type(item) in (int, float) for item in sample):
-                # Distinct, to defeat early exits, and from one range, so that only their number grows.
-                yield name, lambda size, source: list(map(self._item, source.sample(range(4096, 8192), size)))
-                return
-            if isinstance(sample, list | tuple) and all(isinstance(item, str) for item in sample):
-                yield name, lambda size, source: list(map(str, source.sample(range(4096, 8192), size)))
-                return
-            if isinstance(sample, list | tuple | dict | set):
-                return
-        for name in [name for name, sample in arguments.items() if type(sample) is int][:1]:
-            yield name, lambda size, _: size
+    def _growing(self, arguments: dict[str, Any]) -> list[dict[str, _Grow]]:
+        """Ways to grow the first sequence, or else number; all of them, if the claim names several sizes."""
+        sized = [name for name, sample in arguments.items() if isinstance(sample, Sized)]
+        names = sized or [name for name, sample in arguments.items() if type(sample) is int]
+        names = names if self._several_sizes else names[:1]
+        ways = zip(*(self._ways(arguments[name]) for name in names), strict=False)
+        return [dict(zip(names, way, strict=True)) for way in ways]
+
+    def _ways(self, sample: Any) -> Iterator[_Grow]:
+        """None for graphs, grids and objects, whose rules cannot be guessed."""
+        if isinstance(sample, int):
+            yield lambda size, _: size
+        elif isinstance(sample, str):
+            yield lambda size, source: "".join(source.choices(sample or "ab", k=size))
+            yield lambda size, _: "".join(chr(0x4E00 + offset) for offset in range(size))
+        elif isinstance(sample, list | tuple) and (kinds := set(map(type, sample))) <= {int, float, str}:
+            make = str if str in kinds else self._item
+            # Distinct, to defeat early exits, and from one range, so that only their number grows.
+            yield lambda size, source: list(map(make, source.sample(range(4096, 8192), size)))
 
     def _curve(
-        self, function: Callable[..., Any], arguments: dict[str, Any], name: str, grow: _Grow
+        self, function: Callable[..., Any], arguments: dict[str, Any], growing: dict[str, _Grow]
     ) -> list[tuple[int, int]]:
+        def inputs(size: int, source: random.Random) -> dict[str, Any]:
+            return copy.deepcopy(arguments) | {name: grow(size, source) for name, grow in growing.items()}
+
         curve: list[tuple[int, int]] = []
         for size in _SIZES:
             try:
-                counts = [
-                    self._count(function, copy.deepcopy(arguments) | {name: grow(size, random.Random(trial))})
-                    for trial in range(_TRIALS)
-                ]
+                counts = [self._count(function, inputs(size, random.Random(seed))) for seed in range(_TRIALS)]
             except _OverBudget:
                 break
             except Exception:

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 
+# Models often close a fence on the last line of code, which Markdown does not allow.
+_FENCE_AFTER_CODE = re.compile(r"^([^`\n]*[\w)\]}'\"])```$", re.MULTILINE)
+
+
 @dataclass(frozen=True, slots=True)
 class Block:
     language: str
@@ -37,6 +41,7 @@ def _parser() -> "MarkdownIt":
 def parse_markdown(text: str) -> Document:
     if "```" not in text and "~~~" not in text:
         return Document(text)
+    text = _FENCE_AFTER_CODE.sub("\\1\n```", text)
     lines = re.split(r"\r\n?|\n", text)
     prose: list[str] = []
     blocks: list[Block] = []

@@ -29,8 +29,8 @@ _SYNONYMS = {
     "former": "former previous old once",
 }
 _PIVOTS = (
-    "first second third last next before after more less best worst average mean median mode square cube root "
-    "even odd north south east west ascending descending time space who where why true false "
+    "first second third last next before after more less best worst average mean median mode square "
+    "cube root even odd north south east west ascending descending time space who where why true false "
     "one two three four five six seven eight nine ten half twice"
 )
 _MEANINGS = {word: word for word in _PIVOTS.split()} | {

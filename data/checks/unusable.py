@@ -12,7 +12,8 @@ _SERVER_ERROR = re.compile(
     | (?:[\w-]{1,20}\ ){0,2} error (?:\ code)? \s? : \s? (?: [45]\d\d\b | .{0,80}? \b(?:
         http|timed?\ ?out|connection|rate.limit|api.key|overloaded|unavailable
         |context.length|out\ of\ memory|server|request|model|quota|upstream ) )
-    | (?:openai|anthropic|httpx|httpcore|requests|urllib3?|aiohttp|litellm|torch|botocore) \.[\w.]{1,60} \s? [:(]
+    | (?:openai|anthropic|httpx|httpcore|requests|urllib3?|aiohttp|litellm|torch|botocore)
+      \.[\w.]{1,60} \s? [:(]
     | (?:api\w{0,20}|http\w{0,20}|ratelimit|connect\w{0,20}|timeout|internalserver|badrequest) error \s? [:(]
     | traceback\ \(most\ recent\ call\ last\)
     | <!doctype\ html> .{0,400}? <title> \s? [45]\d\d\b | <html> .{0,400}? <title> \s? [45]\d\d\b

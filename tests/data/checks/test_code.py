@@ -31,6 +31,11 @@ def fenced(code, language="python"):
         lambda code: fenced(code + TEST).replace("\n", "\r\n"),
         lambda code: f"~~~py\n{code}{TEST}~~~",
         lambda code: code + TEST,
+        lambda code: f"```python\n{code}{TEST.strip()}```\nDone.",
+        lambda code: fenced(code + "ok = double(5) == 10\nassert ok"),
+        lambda code: (
+            fenced("def double(x):\n    return 0\n" + TEST) + "Let me fix it:\n" + fenced(code + TEST)
+        ),
         lambda code: "1. Write:\n" + "".join(f"    {line}\n" for line in fenced(code + TEST).splitlines()),
         lambda code: fenced("pip install x", "sh") + fenced(code) + "Test:\n" + fenced(TEST),
         lambda code: fenced(code + "assert (double(\n  5)\n) == (\n 10), 'é'; assert double(2) == 4"),
@@ -41,7 +46,7 @@ def fenced(code, language="python"):
         lambda code: fenced(code + f"def main():\n    {TEST}if __name__ == '__main__':\n    main()"),
         lambda code: fenced(code + TEST + "if __name__ == '__main__':\n    print(double(int(input())))"),
         lambda code: fenced(code + CASE + "if __name__ == '__main__':\n    unittest.main()"),
-        lambda code: fenced(code + TEST) + "Use it so:\n" + fenced("print(double(your_number))"),
+        lambda code: fenced(code + TEST) + "Use it so:\n" + fenced("print(double(<your number>))"),
         lambda code: "The buggy line:\n" + fenced("def double(x)") + "Fixed:\n" + fenced(code + TEST),
         lambda code: fenced(code + TEST) + "As a session:\n" + fenced(">>> double(2)\n4"),
     ],
@@ -73,6 +78,7 @@ def test_an_answer_need_not_repeat_the_questions_imports(judge):
     [
         RIGHT,
         WRONG + "assert True",
+        WRONG + "assert double",
         WRONG + "assert double(5) == double(5)",
         WRONG + "assert double(5) == 10 or True",
         WRONG + f"if False:\n    {TEST}",

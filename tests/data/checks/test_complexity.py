@@ -28,6 +28,8 @@ from verdigris.data.checks.complexity_claims import time_claim
         ("That brings it from O(n^2) to O(n).", (1, 0)),
         ("Best case O(1), worst case O(n).", (1, 0)),
         ("Sorting takes O(n log n), and the scan O(n).", (1, 1)),
+        ("It goes from left to right with a stack in O(n).", (1, 0)),
+        ("A set can reduce this to O(n).", None),
         ("Each lookup is O(1).", None),
         ("O(n) is impossible here.", None),
         ("This cannot be done in O(n).", None),
@@ -68,6 +70,8 @@ PROGRAMS = [
         "n",
         "1",
     ),
+    ("def f(a, b):\n    return [x for x in a if x in b]\nassert f([1], [1])", "n * m", "n + m"),
+    ("import bisect\ndef f(a, x):\n    return bisect.bisect(a, x)\nassert f([1], 2)", "log n", "1"),
     ("def f(a: list[int]):\n    return [x * y for x in a for y in a]", "n^2", "n"),
 ]
 
