@@ -94,6 +94,9 @@ def steps_in(text: str) -> Iterator[Step]:
         if _CONTINUES_RIGHT.match(text, end):
             sides = sides[:-1]
         unit = _UNIT.match(text, end)
+        # `15 = 7 + 8` puts the result first. In mid-sentence such a number is more often a label.
+        if len(sides) == 2 and text[start - 1 : start] in "\n" and sides[0].isdigit():
+            sides.reverse()
         for left, right in pairwise(sides):
             worked = evaluate(left) if _OPERATOR.search(left) else None
             if worked is not None and (stated := evaluate(right)) is not None:

@@ -27,6 +27,7 @@ _RESTATED = re.compile(r" ?(?:==?|equals|is equal to|is(?= -?\d)) ")
 _ALTERNATIVE = re.compile(r",? (?:and |to )?|; |\}?[ ,]{0,2}\\boxed\{")
 _OR = re.compile(r"(?: [a-z]{1,15})?[ ,;(]{1,3}or\b[^.\n]{0,80}")
 _ASIDE = re.compile(r"\b(?:check|checking|verify|verifying|note|for example|for instance)\b", re.IGNORECASE)
+_NEGATED_LATER = re.compile(r"[a-z ]{0,40}(?:\bnot|n't|\bnever|\bincorrect|\bwrong)\b(?! -?\d)")
 _REASON = re.compile(r"\w.*\b(?:because|since)\b")
 _CONCLUDING = re.compile(
     r"\W*(?:so|thus|therefore|hence|in total|altogether|finally|that means)\b", re.IGNORECASE
@@ -104,9 +105,14 @@ def _candidates(text: str, family: Family, position: int) -> list[Candidate]:
         else:
             alone = not clause_before(text, value.start).strip() and text[value.end : value.end + 1] in ".!\n"
             # In prose, "one" is as often a pronoun as a number.
-            if alone or spelling.lower() != "one":
+            if alone or not (spelling.lower() == "one" or _is_passing_mention(text, value)):
                 found.append(Candidate(value, Standing.MENTIONED, "" if alone else None))
     return found
+
+
+def _is_passing_mention(text: str, value: Value) -> bool:
+    """With no `=` or `is` before it, a value counts only in a plain, positive statement."""
+    return bool(_NEGATED_LATER.match(text, value.end) or _ASIDE.search(clause_before(text, value.start)))
 
 
 def _conclusion(text: str, candidates: list[Candidate], question: str) -> list[Candidate]:

@@ -100,7 +100,9 @@ def differ_in_a_detail(first: str, second: str) -> bool:
 
 
 def _stems(text: str) -> list[str]:
-    words = [word for word in re.findall(r"[^\W\d]+", text.lower()) if word not in ("a", "an", "the")]
+    words: list[str] = [
+        word for word in re.findall(r"[^\W\d]+", text.lower()) if word not in ("a", "an", "the")
+    ]
     return [
         word if _FUNCTION_WORD.fullmatch(word) else _MEANINGS.get(word, word.removesuffix("s")[:6])
         for word in words
