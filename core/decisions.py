@@ -109,6 +109,8 @@ class RolloutState(Record):
     share: Probability
     """The chance with which the next request goes to GREEN."""
     reason: str
+    withdrawn: bool = False
+    """Rolled back for want of evidence, and not because of it."""
     evidence: Evidence
     started_at: float
     phase_started_at: float

@@ -18,10 +18,16 @@ class FieldPolicy(Section):
     c_min: float = Field(ge=0, le=1, description="Lowest acceptable consistency.")
     e_min: float = Field(ge=0, le=1, description="Lowest acceptable efficacy.")
     penalty: float = Field(gt=0, description="Cost of a mistake, and the weight of the field's pairs.")
-    curiosity_growth: float = Field(0.08, ge=0, description="How fast curiosity grows without novelty.")
-    human_baseline: float = Field(0.65, gt=0, le=1, description="Pass rate at which efficacy is one half.")
+    curiosity_growth: float = Field(
+        default=0.08, ge=0, description="How fast curiosity grows without novelty."
+    )
+    human_baseline: float = Field(
+        default=0.65, gt=0, le=1, description="Pass rate at which efficacy is one half."
+    )
     memory_years: float | None = Field(
-        3.0, gt=0, description="Time constant of trust in a verified claim; null for proofs, which keep."
+        default=3.0,
+        gt=0,
+        description="Time constant of trust in a verified claim; null for proofs, which keep.",
     )
 
     @model_validator(mode="after")

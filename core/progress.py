@@ -1,17 +1,27 @@
 """Progress bars and notices. Both go to standard error, which leaves standard output to results."""
 
-from collections.abc import Callable, Generator
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich.console import Console
 
+T = TypeVar("T")
 Advance = Callable[[int], None]
 
-stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+# Of several training processes, the first speaks for all.
+_QUIET = os.environ.get("LOCAL_RANK", "0") != "0"
+stderr = Console(stderr=True, quiet=_QUIET, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def notice(message: str) -> None:
-    stderr.print(message)
+    stderr.print(printable(message))
+
+
+def printable(text: str) -> str:
+    """Logs may hold escape sequences, which a terminal would obey."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
 
 
 @contextmanager
@@ -28,3 +38,10 @@ def progress_bar(description: str, total: int | None = None) -> Generator[Advanc
     ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda units: bar.advance(task, units)
+
+
+def counted(items: Iterable[T], description: str) -> Iterator[T]:
+    with progress_bar(description) as advance:
+        for item in items:
+            yield item
+            advance(1)

@@ -12,7 +12,7 @@ Message = dict[str, Any]
 
 Text = str | list[Message]
 Probability = Annotated[float, Field(ge=0, le=1)]
-Asking = Literal["neutral", "false_claim", "true_claim"]
+Asking = Literal["neutral", "false_claim", "true_claim", "retry"]
 FinishReason = Literal["stop", "length", "error"]
 VerdictStatus = Literal["passed", "contradiction", "unknown"]
 
@@ -72,6 +72,7 @@ class Interaction(Question):
     tool_calls: list[dict[str, Any]] | None = None
     finish_reason: FinishReason = "stop"
     correction: str | None = None
+    asking: Asking = "neutral"
     model: str | None = None
     probability: Probability = 1.0
     """The chance that this request was given to `model`."""
@@ -82,7 +83,12 @@ class Interaction(Question):
 
     @classmethod
     def of(cls, task: Task, reply: Reply, **details: Any) -> "Interaction":
-        answer = {"id": task.id, "response": reply.text, "finish_reason": reply.finish_reason}
+        answer = {
+            "id": task.id,
+            "asking": task.asking,
+            "response": reply.text,
+            "finish_reason": reply.finish_reason,
+        }
         return cls.model_validate(task.question_fields() | answer | details)
 
 

@@ -5,14 +5,14 @@ from sqlalchemy import JSON, Column, Float, Integer, LargeBinary, MetaData, Stri
 REVISION = "1"
 metadata = MetaData()
 
-# Every change of BLUE, in order. The last row is the serving version, so it is never in doubt.
+# Every change of BLUE, in order. One insert promotes or rolls back, so the serving version is never in doubt.
 deployments = Table(
     "deployments",
     metadata,
     Column("number", Integer, primary_key=True),
     Column("action", String(16), nullable=False),
     Column("version", JSON, nullable=False),
-    Column("cycle", Integer),
+    Column("cycle", Integer, nullable=False),
     Column("reason", Text, nullable=False),
     Column("time", Float, nullable=False),
 )

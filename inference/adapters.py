@@ -60,7 +60,9 @@ class Adapters:
         except (OSError, ValueError, TypeError, SafetensorError) as error:
             raise InputError(f"{folder}: cannot read the adapter ({error}).") from error
         if not isinstance(config, LoraConfig) or not _is_plain(config):
-            raise InputError(f"{folder / CONFIG}: only plain LoRA is supported, with no other trained weights.")
+            raise InputError(
+                f"{folder / CONFIG}: only plain LoRA is supported, with no other trained weights."
+            )
         try:
             self.add(name, replace(config, init_lora_weights=True, lora_dropout=0.0))
             weights = {key.removeprefix(_PEFT_PREFIX): tensor for key, tensor in weights.items()}
@@ -95,11 +97,15 @@ class Adapters:
         return get_peft_model_state_dict(self._network, values, name, save_embedding_layers=False)
 
     def save(self, name: str, values: dict[str, Tensor], folder: Path, base_name: str) -> None:
-        config = replace(self._network.peft_config[name], base_model_name_or_path=base_name, inference_mode=True)
+        config = replace(
+            self._network.peft_config[name], base_model_name_or_path=base_name, inference_mode=True
+        )
         if isinstance(config.target_modules, set):  # A set's order would change the adapter's hash.
             config.target_modules = sorted(config.target_modules)
         config.save_pretrained(str(folder))
-        tensors = {_PEFT_PREFIX + key: tensor.contiguous() for key, tensor in self.weights(name, values).items()}
+        tensors = {
+            _PEFT_PREFIX + key: tensor.contiguous() for key, tensor in self.weights(name, values).items()
+        }
         save_file(tensors, folder / WEIGHTS, metadata={"format": "pt"})
 
 

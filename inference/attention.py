@@ -70,7 +70,9 @@ class TreeLayout:
         count = -(-nodes // (192 if device.type == "cpu" else 1024))
         ends = np.concatenate([np.full(past, nodes), tree.subtree_ends]) + past
         self._ends = torch.from_numpy(ends).to(device)
-        self._positions = torch.from_numpy(np.concatenate([np.arange(past), tree.positions + past])).to(device)
+        self._positions = torch.from_numpy(np.concatenate([np.arange(past), tree.positions + past])).to(
+            device
+        )
         self._blocks = [
             (torch.from_numpy(own).to(device), torch.from_numpy(np.flatnonzero(ends[: own[-1] + 1] > own[0])))
             for own in np.array_split(np.arange(past, past + nodes), count)
@@ -81,7 +83,8 @@ class TreeLayout:
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         if layer.window not in self._masks:
             self._masks[layer.window] = [
-                additive_mask(self._visible(own, seen, layer.window), query.dtype) for own, seen in self._blocks
+                additive_mask(self._visible(own, seen, layer.window), query.dtype)
+                for own, seen in self._blocks
             ]
         masks = self._masks[layer.window]
         if len(masks) == 1:

@@ -1,21 +1,22 @@
 """Prompts and answers as tokens, exactly as a server would give them to the model."""
 
 import json
-from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
 
 from ..core.errors import InputError
 from ..core.records import Message, Question, Text, as_messages
-from .prefix_tree import Tokens
+from .prefix_tree import Tokens, shared_length
 
 
 class ChatFormat:
     def __init__(self, tokenizer: Any, configured_stops: int | list[int] | None) -> None:
         self.tokenizer = tokenizer
         listed = configured_stops if isinstance(configured_stops, list) else [configured_stops]
-        self.stops = [token for token in dict.fromkeys([tokenizer.eos_token_id, *listed]) if token is not None]
+        self.stops = [
+            token for token in dict.fromkeys([tokenizer.eos_token_id, *listed]) if token is not None
+        ]
         if not self.stops:
             raise InputError(f"{tokenizer.name_or_path}: no end-of-text token, so no answer could end.")
 
@@ -34,7 +35,7 @@ class ChatFormat:
             tokens = whole[len(prompt) :]
         else:
             # A token spans the boundary. The model will be given the prompt alone, so split there.
-            tokens = self._encode(whole_text[len(commonprefix([prompt_text, whole_text])) :])
+            tokens = self._encode(whole_text[shared_length(prompt_text, whole_text) :])
         return prompt, self._ending_once(tokens)
 
     def text(self, tokens: list[int]) -> str:
@@ -61,7 +62,9 @@ class ChatFormat:
                 messages, tools=question.tools, add_generation_prompt=not answer, tokenize=False
             )
         except (TemplateError, TypeError, ValueError) as error:
-            raise InputError(f"the model's chat template refuses {str(messages)[-200:]} ({error}).") from error
+            raise InputError(
+                f"the model's chat template refuses {str(messages)[-200:]} ({error})."
+            ) from error
 
     def _plain(self, text: Text) -> str:
         return "\n\n".join(for_template(message)["content"] for message in as_messages(text))

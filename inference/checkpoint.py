@@ -85,7 +85,9 @@ def _format(name: str, config: dict[str, Any]) -> Format:
 def _content_hash(folder: Path) -> str:
     files = sorted({file for pattern in _MODEL_FILES for file in folder.glob(pattern)})
     # Reading gigabytes at every command is slow, so the hash is kept until a file changes.
-    stamps = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files]
+    stamps = [
+        (str(file), (stat := file.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file in files
+    ]
     known = cache_path("hashes", digest(stamps))
     if not known.exists():
         write_text(known, digest({file.name: path_digest(file) for file in files}))

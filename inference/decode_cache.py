@@ -94,7 +94,9 @@ class SharedPrefill:
 class RowPrefill:
     """The layout that runs the rest of some rows' prompts as one tree, and keeps their keys and values."""
 
-    def __init__(self, cache: DecodeCache, tree: PrefixTree, rows: Sequence[int], device: torch.device) -> None:
+    def __init__(
+        self, cache: DecodeCache, tree: PrefixTree, rows: Sequence[int], device: torch.device
+    ) -> None:
         self._cache, self._tree = cache, TreeLayout(tree, device, past=cache.shared_length)
         nodes = np.concatenate(tree.paths)
         places = [nodes, np.repeat(rows, [len(path) for path in tree.paths]), tree.positions[nodes]]

@@ -1,16 +1,16 @@
 """Turning a quantized checkpoint into plain fp16 weights, once."""
 
 import io
+import shutil
 from contextlib import redirect_stderr
 from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
 
-from ..core.cache import cache_path
+from ..core.cache import cache_path, cached_folder
 from ..core.errors import InputError
-from ..core.files import staged
-from ..core.progress import notice
+from ..core.progress import progress_bar
 from .checkpoint import Checkpoint
 
 
@@ -18,16 +18,21 @@ def plain_weights(checkpoint: Checkpoint) -> Path:
     """A folder that transformers loads with no quantization library."""
     if checkpoint.format == "plain":
         return checkpoint.folder
-    folder = cache_path("dequantized", checkpoint.hash)
-    if not folder.exists():
-        notice(f"Dequantizing {checkpoint.name} to fp16.")
-        # The converter draws three progress bars of its own for each pass, terminal or not.
-        with staged(folder) as draft, redirect_stderr(io.StringIO()):
-            try:
-                _convert(checkpoint, draft)
-            except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
-                raise InputError(f"{checkpoint.name}: cannot dequantize these weights ({error}).") from error
-    return folder
+
+    def make(folder: Path) -> None:
+        try:
+            # The converter draws several progress bars of its own, terminal or not.
+            with redirect_stderr(io.StringIO()):
+                _convert(checkpoint, folder)
+        except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
+            raise InputError(f"{checkpoint.name}: cannot dequantize these weights ({error}).") from error
+
+    with progress_bar("Dequantizing to fp16"):
+        return cached_folder("dequantized", checkpoint.hash, make=make)
+
+
+def forget_plain_weights(checkpoint: Checkpoint) -> None:
+    shutil.rmtree(cache_path("dequantized", checkpoint.hash), ignore_errors=True)
 
 
 def _convert(checkpoint: Checkpoint, out: Path) -> None:

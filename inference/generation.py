@@ -44,7 +44,9 @@ def generate(
     advance(len(prompts) - len(fitting))
     random = torch.Generator(model.device).manual_seed(seed)
     for batch, limit in _batches(model, prompts, fitting, settings):
-        decoder = (PackedDecoder if model.packable else PaddedDecoder)(model, [prompts[i] for i in batch], limit)
+        decoder = (PackedDecoder if model.packable else PaddedDecoder)(
+            model, [prompts[i] for i in batch], limit
+        )
         for row, reply in _decode(model, decoder, limit, temperature, random):
             replies[batch[row]] = reply
             advance(1)
@@ -90,7 +92,9 @@ def _decode(
     for length in range(1, limit + 1):
         tokens, scores = _choose(logits.float(), temperature, random)
         stopped = torch.isin(tokens, stops)
-        for row, token, score, stop in zip(rows, tokens.tolist(), scores.tolist(), stopped.tolist(), strict=True):
+        for row, token, score, stop in zip(
+            rows, tokens.tolist(), scores.tolist(), stopped.tolist(), strict=True
+        ):
             logprobs[row].append(score)
             if not stop:
                 written[row].append(token)

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 # torch sends fp32 products to BLAS. Its oneDNN kernel gives the same precision, up to twice as fast.
-_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+_HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith(
+    "AVX"
+)
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -18,8 +18,10 @@ from .loading import load_network, load_tokenizer
 
 
 class LocalModel:
-    def __init__(self, checkpoint: Checkpoint, settings: ModelSettings, device: torch.device | None = None) -> None:
-        self.checkpoint = checkpoint
+    def __init__(
+        self, checkpoint: Checkpoint, settings: ModelSettings, device: torch.device | None = None
+    ) -> None:
+        self.checkpoint, self.settings = checkpoint, settings
         self.network: Any = load_network(checkpoint, settings, device)
         self.chat = ChatFormat(load_tokenizer(checkpoint), self.network.generation_config.eos_token_id)
         self.adapters = Adapters(self.network)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,10 @@ Tokens = tuple[int, ...]
 Indices = NDArray[np.int64]
 
 
-def shared_length(*sequences: Tokens) -> int:
-    return len(commonprefix(sequences))  # pyright: ignore[reportArgumentType, reportCallIssue]
+def shared_length(*sequences: Sequence[Any]) -> int:
+    """Of their common beginning, which is that of the first and the last in sorted order."""
+    first, last = min(sequences), max(sequences)  # pyright: ignore[reportArgumentType]
+    return next((place for place, item in enumerate(first) if item != last[place]), len(first))
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,16 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..core.cache import cache_path
+from ..core.cache import cache_path, cached_folder
 from ..core.errors import InputError, VerdigrisError
-from ..core.files import staged
 from ..core.hashing import digest
 from ..core.progress import notice
 from ..core.settings.models import ModelSettings
 from .checkpoint import Checkpoint, find_checkpoint
 
 _BLOCK_TOKENS = 128
-_MOST_BLOCKS = 128
-# Sound 4-bit rounding adds a few tenths to a small model's loss; a broken scale search adds several.
-_MOST_LOSS_RISE = 0.75
+# In nats a token. Sound 4-bit rounding moves a small model by a few tenths; a broken search, by several.
+_MOST_DIVERGENCE = 0.75
 _PROBE = (
     "Water boils at a lower temperature on a mountain, because the air presses on it less. "
     "That is why cooks who live at a great height need more time to boil an egg. "
@@ -39,15 +37,15 @@ def base_checkpoint(settings: ModelSettings) -> Checkpoint:
     source = find_checkpoint(settings.base)
     if not settings.quantize or source.format != "plain":
         return source
-    folder = cache_path("awq", f"{Path(source.name).name}-{digest(source.hash, general_text())[:12]}")
-    if not folder.exists():
+    place = ("awq", f"{Path(source.name).name}-{digest(source.hash, general_text())[:12]}")
+    if not cache_path(*place).exists():
         if not awq_is_installed():
             notice(f"autoawq is not installed (the awq extra), so the base is the plain {source.name}.")
             return source
         notice(f"Quantizing {source.name} to AWQ. This happens once.")
-        with staged(folder) as draft:
-            quantize_awq(source, draft, general_text())
-    return find_checkpoint(str(folder))
+    return find_checkpoint(
+        str(cached_folder(*place, make=lambda out: quantize_awq(source, out, general_text())))
+    )
 
 
 def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
@@ -66,15 +64,17 @@ def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
     if source.config["model_type"] not in AWQ_CAUSAL_LM_MODEL_MAP:
         raise InputError(f"{source.name}: autoawq cannot quantize {source.config['model_type']} models.")
     tokenizer = load_tokenizer(source)
-    tokens = tokenizer.encode("\n\n".join(texts))[: _BLOCK_TOKENS * _MOST_BLOCKS]
+    tokens = tokenizer.encode("\n\n".join(texts))[
+        : _BLOCK_TOKENS * (128 if torch.cuda.is_available() else 16)
+    ]
     blocks = [tokens[start : start + _BLOCK_TOKENS] for start in range(0, len(tokens), _BLOCK_TOKENS)]
     probe = torch.tensor([tokenizer.encode(_PROBE)])
-    loss_before = _loss(source, probe)
+    before = _predictions(source, probe)
 
     dtype = torch.float16 if torch.cuda.is_available() else torch.float32
-    model: Any = AutoAWQForCausalLM.from_pretrained(
-        str(source.folder), torch_dtype=dtype, trust_remote_code=False
-    )
+    # autoawq's own `torch_dtype` is a name that transformers warns about.
+    options: dict[str, Any] = {"torch_dtype": None, "dtype": dtype, "trust_remote_code": False}
+    model: Any = AutoAWQForCausalLM.from_pretrained(str(source.folder), **options)
     use_fast_linears(model.model.requires_grad_(False))
     recipe = {"w_bit": 4, "q_group_size": _group_size(source, model.model), "version": "GEMM"}
     gc.freeze()  # autoawq collects garbage after every matrix, and each pass would walk all of torch.
@@ -94,11 +94,12 @@ def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
     tokenizer.save_pretrained(out)
     del model
 
-    loss_after = _loss(find_checkpoint(str(out)), probe)
-    if not loss_after <= loss_before + _MOST_LOSS_RISE:
+    after = _predictions(find_checkpoint(str(out)), probe)
+    divergence = (before.exp() * (before - after)).sum(dim=-1).mean().item()
+    if not divergence <= _MOST_DIVERGENCE:
         raise VerdigrisError(
-            f"{source.name}: quantizing raised the loss on a test text from {loss_before:.2f} to "
-            f"{loss_after:.2f}, so the result was discarded. Use the plain model."
+            f"{source.name}: quantizing moved its predictions by {divergence:.2f} nats a token, so the "
+            "result was discarded. Use the plain model."
         )
 
 
@@ -126,11 +127,8 @@ def _group_size(source: Checkpoint, network: Any) -> int:
     raise InputError(f"{source.name}: AWQ needs layer widths that are multiples of 32, not {sorted(widths)}.")
 
 
-def _loss(checkpoint: Checkpoint, tokens: Any) -> float:
-    import torch
-
+def _predictions(checkpoint: Checkpoint, tokens: Any) -> Any:
     from .loading import load_network
 
     network = load_network(checkpoint, ModelSettings())
-    with torch.no_grad():
-        return network(input_ids=tokens.to(network.device), labels=tokens.to(network.device)).loss.item()
+    return network(input_ids=tokens.to(network.device)).logits.float().log_softmax(dim=-1).cpu()

@@ -79,13 +79,17 @@ def step(
         return _enter(state, "promoted", 1 - settings.canary_share, reason, now)
     if deadline := _deadline(state, settings, now):
         lacking = f"signs that {doubt.finding.format(settings)}" if doubt else "no proof that GREEN is better"
-        return roll_back(state, f"Withdrawn at the deadline of {deadline}, with {lacking}.", now)
+        return withdraw(state, f"at the deadline of {deadline}, with {lacking}", now)
     return _move_traffic(state, len(observations), doubt, settings, policy, now)
 
 
 def roll_back(state: RolloutState, reason: str, now: float) -> RolloutState:
     """Give BLUE all traffic, from any phase. A second rollback keeps the first one's reason."""
     return state if state.phase == "rolled_back" else _enter(state, "rolled_back", 0.0, reason, now)
+
+
+def withdraw(state: RolloutState, occasion: str, now: float) -> RolloutState:
+    return roll_back(state, f"Withdrawn {occasion}.", now).model_copy(update={"withdrawn": True})
 
 
 def _observe(

@@ -32,13 +32,17 @@ class Example:
         return digest(self.prompt, self.chosen, self.rejected)
 
 
-def encode_pairs(pairs: Iterable[Pair], chat: ChatFormat, max_length: int) -> tuple[list[Example], Counter[str]]:
+def encode_pairs(
+    pairs: Iterable[Pair], chat: ChatFormat, max_length: int
+) -> tuple[list[Example], Counter[str]]:
     """The usable examples, and how many pairs were dropped for each reason."""
     examples: list[Example] = []
     dropped: Counter[str] = Counter()
     for number, pair in enumerate(pairs, start=1):
         try:
-            (prompt, chosen), (_, rejected) = (chat.exchange(pair, side) for side in (pair.chosen, pair.rejected))
+            (prompt, chosen), (_, rejected) = (
+                chat.exchange(pair, side) for side in (pair.chosen, pair.rejected)
+            )
         except InputError as error:
             raise InputError(f"{pair.origin or f'pair {number}'}: {error}") from error
         room = max_length - len(prompt)
@@ -56,7 +60,9 @@ def encode_pairs(pairs: Iterable[Pair], chat: ChatFormat, max_length: int) -> tu
     return examples, dropped
 
 
-def split_development(examples: Sequence[Example], share: float, seed: int) -> tuple[list[Example], list[Example]]:
+def split_development(
+    examples: Sequence[Example], share: float, seed: int
+) -> tuple[list[Example], list[Example]]:
     """Training and development examples, with each problem on one side."""
     problems = sorted({example.problem for example in examples}, key=lambda problem: digest(seed, problem))
     held_out = set(problems[: int(share * len(problems))])

@@ -3,7 +3,6 @@
 from ..core.records import Record
 
 
-
 class StepFigures(Record):
     loss: float
     dpo: float
@@ -20,3 +19,9 @@ class TrainingReport(Record):
     development_losses: tuple[float, ...]
     """One for each epoch."""
     kept_epoch: int
+
+    @property
+    def summary(self) -> str:
+        first, last = self.steps[0].loss, self.steps[-1].loss
+        chosen = f", keeping epoch {self.kept_epoch}" if self.development_losses else ""
+        return f"{self.pairs:,} pairs, loss {first:.2f} to {last:.2f} in {len(self.steps):,} steps{chosen}"

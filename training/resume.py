@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor, distribute_tensor
 
 from ..core.files import staged
+from .devices import Devices
 from .stepper import Stepper
 
 
@@ -34,11 +35,11 @@ def _placed_like(tensor: Tensor, parameter: Tensor) -> Tensor:
 
 
 class ResumeFile:
-    def __init__(self, path: Path, run_key: str, stepper: Stepper, parameters: dict[str, Any]) -> None:
-        self.path = path
-        self._run_key, self._stepper, self._parameters = run_key, stepper, parameters
+    def __init__(self, path: Path, run_key: str, stepper: Stepper, devices: Devices) -> None:
+        self._path, self._run_key, self._stepper, self._devices = path, run_key, stepper, devices
+        self._parameters = stepper.parameters
 
-    def save(self, progress: Progress, *, writes: bool) -> None:
+    def save(self, progress: Progress) -> None:
         optimizer = self._stepper.optimizer
         state = {
             "run_key": self._run_key,
@@ -47,14 +48,15 @@ class ResumeFile:
             "moments": {name: whole(optimizer.state[value]) for name, value in self._parameters.items()},
             "scaler": self._stepper.scaler.state_dict(),
         }
-        if writes:
-            with staged(self.path) as draft:
+        if self._devices.rank == 0:
+            with staged(self._path) as draft:
                 torch.save(state, draft)
 
     @torch.no_grad()
     def restore(self) -> Progress:
         """A fresh start, unless the file was saved by a run of the same model, pairs and settings."""
-        state = torch.load(self.path, weights_only=True) if self.path.exists() else {}
+        has_file = self._devices.rank == 0 and self._path.exists()
+        state = self._devices.from_first(torch.load(self._path, weights_only=True) if has_file else {})
         if state.get("run_key") != self._run_key:
             return Progress()
         for name, parameter in self._parameters.items():

@@ -24,7 +24,7 @@ class Scorer(nn.Module):
         self.network = model.network
         self.token_budget = token_budget
         self._model = model
-        self._layers = [m for m in model.network.modules() if isinstance(m, GradientCheckpointingLayer)]
+        self.layers = [m for m in model.network.modules() if isinstance(m, GradientCheckpointingLayer)]
 
     def micro_batches(self, examples: Sequence[Example]) -> list[list[Example]]:
         if not self._model.packable:
@@ -37,7 +37,8 @@ class Scorer(nn.Module):
         sequences = [sequence for example in examples for sequence in example.sequences]
         starts = [len(example.prompt) for example in examples for _ in example.sequences]
         score = self._packed if self._model.packable else self._unpacked
-        return score(sequences, starts).view(-1, 2)
+        scores = score(sequences, starts)
+        return torch.stack([scores[0::2], scores[1::2]], dim=1)
 
     def _packed(self, sequences: list[Tokens], starts: list[int]) -> Tensor:
         model = self._model
@@ -53,14 +54,20 @@ class Scorer(nn.Module):
         distinct, repeats = np.unique(np.concatenate(steps, axis=1), axis=1, return_inverse=True)
         nodes, targets = torch.from_numpy(distinct).to(model.device)
         logprobs = token_logprobs(hidden[nodes], self.network.lm_head.weight, targets, model.logit_cap)
-        answers = logprobs[torch.from_numpy(repeats).to(model.device)].split([step.shape[1] for step in steps])
+        answers = logprobs[torch.from_numpy(repeats).to(model.device)].split(
+            [step.shape[1] for step in steps]
+        )
         return torch.stack([answer.sum() for answer in answers])
 
     def _unpacked(self, sequences: list[Tokens], starts: list[int]) -> Tensor:
         self._recompute_if_over_budget(sum(map(len, sequences)))
-        tokens = nn.utils.rnn.pad_sequence([torch.tensor(sequence) for sequence in sequences], batch_first=True)
+        tokens = nn.utils.rnn.pad_sequence(
+            [torch.tensor(sequence) for sequence in sequences], batch_first=True
+        )
         tokens = tokens.to(self._model.device)  # Padding follows each sequence, so no real token sees it.
-        logits = self.network(input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False).logits
+        logits = self.network(
+            input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False
+        ).logits
         return -torch.stack(
             [
                 nn.functional.cross_entropy(
@@ -74,8 +81,8 @@ class Scorer(nn.Module):
 
     def _recompute_if_over_budget(self, tokens: int) -> None:
         """Keep the activations of as many layers as the budget holds; the rest run again in backward."""
-        kept = len(self._layers) * self.token_budget // tokens if torch.is_grad_enabled() else len(self._layers)
-        for number, layer in enumerate(reversed(self._layers)):
+        kept = len(self.layers) * self.token_budget // tokens if torch.is_grad_enabled() else len(self.layers)
+        for number, layer in enumerate(reversed(self.layers)):
             # The layer's own flag alone: `train()` would also turn on dropout below it.
             layer.training = layer.gradient_checkpointing = number >= kept
             layer._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)  # pyright: ignore

@@ -3,15 +3,15 @@
 import gc
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
 from ..core.errors import VerdigrisError
 from ..core.progress import Advance, notice
 from ..core.settings.models import TrainSettings
+from .devices import Devices
 from .examples import Example
 from .loss import PairLosses, pair_losses, weighted_share
 from .reference import Scores
@@ -23,29 +23,31 @@ T = TypeVar("T")
 class Stepper:
     """Every process is given the whole batch, and runs its own share of it."""
 
-    def __init__(
-        self, scorer: Scorer, parameters: list[Any], settings: TrainSettings, accelerator: Accelerator
-    ) -> None:
-        self._scorer, self._settings, self._accelerator = scorer, settings, accelerator
-        optimizer = torch.optim.AdamW(parameters, weight_decay=0.0, fused=True)
-        self._module, self.optimizer = accelerator.prepare(scorer, optimizer)
+    def __init__(self, scorer: Scorer, settings: TrainSettings, devices: Devices) -> None:
+        self._scorer, self._settings, self._devices = scorer, settings, devices
+        self._module = devices.spread(scorer)
+        # Listed after spreading, since sharding replaces them.
+        self.parameters = {
+            name: value for name, value in scorer.network.named_parameters() if value.requires_grad
+        }
+        self.optimizer = torch.optim.AdamW(self.parameters.values(), weight_decay=0.0, fused=True)
         # fp16 gradients underflow unless the loss is scaled up first.
         in_fp16 = scorer.network.get_input_embeddings().weight.dtype == torch.float16
-        self.scaler = torch.GradScaler(accelerator.device.type, init_scale=1024, enabled=in_fp16)
+        self.scaler = torch.GradScaler(devices.device.type, init_scale=1024, enabled=in_fp16)
 
     @torch.no_grad()
     def score(self, examples: Sequence[Example], advance: Advance = lambda _: None) -> Tensor:
         """[pairs, 2] for all examples, on every process."""
 
         def run() -> Tensor:
-            scores = torch.zeros(len(examples), 2, device=self._accelerator.device)
+            scores = torch.zeros(len(examples), 2, device=self._devices.device)
             place = {id(example): index for index, example in enumerate(examples)}
             for batch, counts in self._own_micro_batches(examples):
                 scores[[place[id(example)] for example in batch]] += self._module(batch) * counts
-                advance(len(batch) * self._accelerator.num_processes)
+                advance(len(batch) * self._devices.count)
             return scores
 
-        return _finite(self._sum_over_processes(self._within_memory(run)))
+        return _finite(self._devices.total(self._within_memory(run)))
 
     def losses(self, examples: Sequence[Example], policy: Tensor, reference: Scores) -> PairLosses:
         return pair_losses(
@@ -61,22 +63,22 @@ class Stepper:
 
         def run() -> Tensor:
             self.optimizer.zero_grad()
-            means = torch.zeros(len(PairLosses._fields), device=self._accelerator.device)
+            means = torch.zeros(len(PairLosses._fields), device=self._devices.device)
             batches = self._own_micro_batches(examples)
             for number, (batch, counts) in enumerate(batches, start=1):
-                with nullcontext() if number == len(batches) else self._accelerator.no_sync(self._module):
+                with nullcontext() if number == len(batches) else self._devices.accumulating(self._module):
                     losses = torch.stack(self.losses(batch, self._module(batch), reference))
                     weights = losses.new_tensor([example.weight * counts for example in batch])
                     shares = weighted_share(losses, weights, len(examples), mean_weight)
                     # Processes average their gradients, and these shares have to add up.
-                    self.scaler.scale(shares[0] * self._accelerator.num_processes).backward()
+                    self.scaler.scale(shares[0] * self._devices.count).backward()
                 means += shares.detach()
             return means
 
-        return _finite(self._sum_over_processes(self._within_memory(run))).tolist()
+        return _finite(self._devices.total(self._within_memory(run))).tolist()
 
     def update(self, learning_rate: float) -> None:
-        optimizer = self.optimizer.optimizer
+        optimizer = self.optimizer
         (group,) = optimizer.param_groups
         group["lr"] = learning_rate
         self.scaler.unscale_(optimizer)
@@ -86,30 +88,26 @@ class Stepper:
         self.scaler.step(optimizer)
         self.scaler.update()
 
-    def any_process(self, condition: bool) -> bool:
-        return bool(self._sum_over_processes(torch.tensor(int(condition), device=self._accelerator.device)))
-
     def _own_micro_batches(self, examples: Sequence[Example]) -> list[tuple[list[Example], bool]]:
         """Each with whether it counts: sharded weights need all processes to make as many passes."""
-        processes = self._accelerator.num_processes
+        processes = self._devices.count
         by_size = sorted(examples, key=lambda example: sum(map(len, example.sequences)))
         shares = [self._scorer.micro_batches(by_size[rank::processes]) for rank in range(processes)]
-        own = shares[self._accelerator.process_index]
+        own = shares[self._devices.rank]
         idle = max(map(len, shares)) - len(own)
         return [(batch, True) for batch in own] + [(by_size[:1], False)] * idle
-
-    def _sum_over_processes(self, values: Tensor) -> Tensor:
-        return self._accelerator.reduce(values, "sum")  # pyright: ignore[reportReturnType]
 
     def _within_memory(self, work: Callable[[], T]) -> T:
         while True:
             try:
                 return work()
             except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+                if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(
+                    error
+                ):
                     raise
                 # One process cannot start again alone: the others are waiting inside the same pass.
-                if self._scorer.token_budget == 1 or self._accelerator.num_processes > 1:
+                if self._scorer.token_budget == 1 or self._devices.count > 1:
                     raise VerdigrisError(
                         "out of memory. Lower train.micro_batch_tokens or train.max_length."
                     ) from error

@@ -7,7 +7,6 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-from accelerate import Accelerator
 from peft import LoraConfig
 from safetensors.torch import load_file
 
@@ -19,6 +18,7 @@ from ..core.records import Pair
 from ..core.settings.models import TrainSettings
 from ..inference.adapter_files import MANIFEST, REPORT, WEIGHTS, Lineage, adapter_hash, require_replaceable
 from ..inference.model import LocalModel
+from .devices import Devices
 from .examples import Example, encode_pairs, split_development
 from .reference import Scores, reference_scores
 from .report import StepFigures, TrainingReport
@@ -59,10 +59,10 @@ def train(
         settings=settings,
     )
 
-    accelerator = Accelerator(cpu=model.device.type == "cpu", mixed_precision="no")
+    devices = Devices(model.settings)
     start_green(model, settings, blue, seed)
     try:
-        progress = _fit(model, training, development, lineage, accelerator, _resume_path(out), clock)
+        progress = _fit(model, training, development, lineage, devices, _resume_path(out), clock)
         report = TrainingReport(
             pairs=len(training),
             development_pairs=len(development),
@@ -71,9 +71,9 @@ def train(
             development_losses=tuple(progress.development_losses),
             kept_epoch=_best_epoch(progress) if development else settings.epochs,
         )
-        if accelerator.is_main_process:
+        if devices.rank == 0:
             _save(model, progress, lineage, report, out)
-        accelerator.wait_for_everyone()
+        devices.from_first(None)
     finally:
         model.adapters.remove(_GREEN)
     return report
@@ -85,7 +85,9 @@ def start_green(model: LocalModel, settings: TrainSettings, blue: Path | None, s
         model.load_adapter(_GREEN, blue)
         shape = model.network.peft_config[_GREEN]
         if (shape.r, shape.lora_alpha) != (settings.rank, settings.alpha):
-            notice(f"GREEN goes on from BLUE, so it keeps BLUE's rank {shape.r} and alpha {shape.lora_alpha}.")
+            notice(
+                f"GREEN goes on from BLUE, so it keeps BLUE's rank {shape.r} and alpha {shape.lora_alpha}."
+            )
     else:
         torch.manual_seed(seed)
         shape = LoraConfig(
@@ -102,25 +104,27 @@ def _fit(
     training: list[Example],
     development: list[Example],
     lineage: Lineage,
-    accelerator: Accelerator,
+    devices: Devices,
     resume_path: Path,
     clock: Callable[[], float],
 ) -> Progress:
     settings = lineage.settings
-    scorer = Scorer(model, settings.micro_batch_tokens)
-    stepper = Stepper(scorer, list(model.adapters.parameters(_GREEN).values()), settings, accelerator)
-    parameters = model.adapters.parameters(_GREEN)  # Asked again: sharding replaces them.
+    stepper = Stepper(Scorer(model, settings.micro_batch_tokens), settings, devices)
     numerics = (str(model.network.dtype), model.device.type)
 
     # GREEN still equals BLUE here, before any saved weights are restored.
     reference_key = digest(lineage.base_hash, lineage.reference_adapter_hash, numerics)
     with progress_bar("Scoring pairs with BLUE", lineage.pairs) as advance:
         reference = reference_scores(
-            [*training, *development], reference_key, lambda missing: stepper.score(missing, advance), accelerator
+            [*training, *development],
+            reference_key,
+            lambda missing: stepper.score(missing, advance),
+            devices,
         )
 
-    how_it_runs = {"settings": {"micro_batch_tokens", "checkpoint_seconds"}}
-    resume = ResumeFile(resume_path, digest(lineage.model_dump(exclude=how_it_runs), numerics), stepper, parameters)
+    how_it_runs = {"settings": settings.HOW_IT_RUNS}
+    run_key = digest(lineage.model_dump(exclude=how_it_runs), numerics)
+    resume = ResumeFile(resume_path, run_key, stepper, devices)
     progress = resume.restore()
     batches = _batches(training, settings, lineage.seed)
     if progress.steps:
@@ -132,16 +136,18 @@ def _fit(
         while (step := len(progress.steps)) < len(batches) and not _out_of_patience(progress, settings):
             loss, dpo, nll, margin = stepper.backward(batches[step], reference, mean_weight)
             stepper.update(rate := learning_rate(step, len(batches), settings))
-            progress.steps.append({"loss": loss, "dpo": dpo, "nll": nll, "margin": margin, "learning_rate": rate})
+            progress.steps.append(
+                {"loss": loss, "dpo": dpo, "nll": nll, "margin": margin, "learning_rate": rate}
+            )
             if development and (step + 1) % (len(batches) // settings.epochs) == 0:
                 progress.development_losses.append(_development_loss(stepper, development, reference))
                 if _best_epoch(progress) == len(progress.development_losses):
-                    progress.best_weights = whole(parameters)
-            if stepper.any_process(clock() - saved_at >= settings.checkpoint_seconds):
-                resume.save(progress, writes=accelerator.is_main_process)
+                    progress.best_weights = whole(stepper.parameters)
+            if devices.any(clock() - saved_at >= settings.checkpoint_seconds):
+                resume.save(progress)
                 saved_at = clock()
             advance(1)
-    progress.best_weights = progress.best_weights or whole(parameters)
+    progress.best_weights = progress.best_weights or whole(stepper.parameters)
     return progress
 
 
@@ -181,6 +187,10 @@ def _save(model: LocalModel, progress: Progress, lineage: Lineage, report: Train
         write_record(draft / MANIFEST, lineage)
         write_record(draft / REPORT, report)
         written = load_file(draft / WEIGHTS)
-        if len(written) != len(progress.best_weights) or not all(t.isfinite().all() for t in written.values()):
-            raise VerdigrisError(f"{out}: the adapter did not read back whole and finite, so it was not kept.")
+        if len(written) != len(progress.best_weights) or not all(
+            t.isfinite().all() for t in written.values()
+        ):
+            raise VerdigrisError(
+                f"{out}: the adapter did not read back whole and finite, so it was not kept."
+            )
     _resume_path(out).unlink(missing_ok=True)

@@ -5,6 +5,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic_core import PydanticCustomError
+
+UNKNOWN_KEY = "unknown_key"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -23,5 +26,6 @@ class Section(BaseModel):
             return {}
         for key in given if isinstance(given, dict) else ():
             if key not in cls.model_fields:
-                raise ValueError(f'unknown key "{key}". {suggestion(str(key), cls.model_fields)}')
+                context = {"key": str(key), "hint": suggestion(str(key), cls.model_fields)}
+                raise PydanticCustomError(UNKNOWN_KEY, 'unknown key "{key}". {hint}', context)
         return given

@@ -13,7 +13,7 @@ def upgrade() -> None:
         Column("number", Integer, primary_key=True),
         Column("action", String(16), nullable=False),
         Column("version", JSON, nullable=False),
-        Column("cycle", Integer),
+        Column("cycle", Integer, nullable=False),
         Column("reason", Text, nullable=False),
         Column("time", Float, nullable=False),
     )

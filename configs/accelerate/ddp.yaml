@@ -1,0 +1,8 @@
+# Each process holds the whole model. accelerate launch --config_file THIS --num_processes N -m verdigris.pipeline.cli train ...
+compute_environment: LOCAL_MACHINE
+distributed_type: MULTI_GPU
+num_machines: 1
+num_processes: 2
+main_process_ip: 127.0.0.1
+mixed_precision: "no"  # model.precision decides.
+use_cpu: false

@@ -1,0 +1,67 @@
+"""Asking BLUE, and looking among its own answers for a right one to each problem that it got wrong."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from ..core.records import CheckedInteraction, Interaction, Reply, Task
+from ..core.settings.suites import CollectSettings
+from .suites.asking import with_addition
+
+
+class Ask(Protocol):
+    def __call__(self, tasks: Sequence[Task], label: str, temperature: float = 0.0, /) -> list[Reply]: ...
+
+
+def collect_answers(
+    tasks: Sequence[Task],
+    ask: Ask,
+    check: Callable[[list[Interaction]], list[CheckedInteraction]],
+    settings: CollectSettings,
+    model: str,
+) -> list[Interaction]:
+    """Every answer that was given, right or wrong."""
+    log: list[CheckedInteraction] = []
+
+    def attempt(asked: Sequence[Task], suffix: str, label: str, temperature: float = 0.0) -> None:
+        replies = ask(asked, label, temperature)
+        log.extend(
+            check(
+                [
+                    Interaction.of(t, r, id=t.id + suffix, model=model)
+                    for t, r in zip(asked, replies, strict=True)
+                ]
+            )
+        )
+
+    def unsolved() -> list[Task]:
+        """Neutral askings of the problems that have a mistake, and no right answer to set against it."""
+        failed = {item.interaction.problem for item in log if item.verdict.status == "contradiction"}
+        solved = {
+            item.interaction.problem
+            for item in log
+            if item.verdict.status == "passed" and item.interaction.asking == "neutral"
+        }
+        return [task for task in tasks if task.asking == "neutral" and task.problem in failed - solved]
+
+    attempt(tasks, "", "Collecting BLUE's answers")
+    for number in range(1, settings.samples + 1):
+        attempt(unsolved(), f"/sample-{number}", f"Sampling again ({number})", settings.temperature)
+    if settings.retry:
+        evidence = {
+            item.interaction.problem: item.verdict.evidence
+            for item in reversed(log)
+            if item.verdict.status == "contradiction"
+        }
+        attempt([_with_evidence(task, evidence[task.problem]) for task in unsolved()], "/retry", "Retrying")
+    return [item.interaction for item in log]
+
+
+def _with_evidence(task: Task, evidence: str) -> Task:
+    # One turn, not a second: a reply to criticism apologises, and could not answer the first asking.
+    # A small model copies whichever number it is shown, so a known right answer stands alone.
+    hint = (
+        f"A check found that the result is {task.reference}."
+        if task.reference
+        else f"Avoid this fault: {evidence}"
+    )
+    return task.model_copy(update={"prompt": with_addition(task.prompt, hint), "asking": "retry"})

@@ -1,0 +1,1 @@
+"""Task suites: problems, their splits, and the wordings that they are asked in."""

@@ -1,0 +1,182 @@
+"""The configured suites, as tasks for each split."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
+from itertools import chain, islice, zip_longest
+from random import Random
+
+from ...core.errors import InputError
+from ...core.fields import field_name, policy_for
+from ...core.records import Interaction, Question, Task, as_messages
+from ...core.settings.root import Settings
+from ...core.settings.section import suggestion
+from ...core.settings.suites import SuiteSettings
+from ..readers.logs import read_interactions
+from ..readers.problems import problem_of
+from ..readers.set_aside import SetAside
+from ..readers.task_files import read_tasks, task_files
+from .asking import Problem, askings
+from .generated import GENERATORS
+from .splits import Split, rank, split_of
+
+LOGS = "logs"
+# So many draws in a row without a new problem mean that a generator has run dry.
+_DRY_DRAWS = 5000
+
+
+class Suites:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._read = cache(partial(read_tasks, fields=settings.fields))
+        self._drawn: dict[tuple[Split, str], list[Task]] = {}
+        for suite in settings.suites:
+            _require_source(suite, settings)
+
+    def tasks(self, split: Split, cycle: int = 0) -> list[Task]:
+        """Every asking of each problem. Only training problems change with the cycle."""
+        draw = f"{self._settings.seed}/{cycle if split == 'training' else 0}"
+        if (split, draw) not in self._drawn:
+            self._drawn[split, draw] = self._draw(split, draw)
+        return self._drawn[split, draw]
+
+    def _draw(self, split: Split, draw: str) -> list[Task]:
+        size = {"training": "collect", "development": "development", "evaluation": "evaluation"}[split]
+        groups = (self._asked(suite, split, draw, getattr(suite, size)) for suite in self._settings.suites)
+        return [task for group in _distinct(chain.from_iterable(groups)) for task in group]
+
+    def require_evaluation(self) -> None:
+        if not self.tasks("evaluation"):
+            raise InputError(
+                "suites: no problems to judge on. Add a suite with evaluation problems; "
+                'the source "logs" needs records that have a reference, tests or a JSON Schema.'
+            )
+
+    def traffic(self, cycle: int) -> Iterator[Task]:
+        """Rollout requests, from each judged suite in turn. No problem comes twice, so all are fresh evidence."""
+        draw, most = f"{self._settings.seed}/{cycle}", self._settings.rollout.deadline_requests
+        streams = [
+            self._asked(suite, "rollout", draw, most) for suite in self._settings.suites if suite.evaluation
+        ]
+        random = Random(draw)
+        return map(random.choice, _distinct(filter(None, chain.from_iterable(zip_longest(*streams)))))
+
+    def held_out(self) -> Iterator[Question]:
+        """What no pair may resemble: today's judged tasks, and any in a file that a later draw could take."""
+        yield from self.tasks("development")
+        yield from self.tasks("evaluation")
+        for suite in self._settings.suites:
+            if suite.source not in (LOGS, *GENERATORS):
+                yield from (task for task in self._read(suite.source) if _split(suite, task) != "training")
+
+    def may_train_on(self, question: Question) -> bool:
+        """False for the part of the logs that a `logs` suite keeps for judging."""
+        of_logs = [
+            suite for suite in self._settings.suites if suite.source == LOGS and _is_checkable(question)
+        ]
+        return all(_split(suite, question) == "training" for suite in of_logs)
+
+    def _asked(self, suite: SuiteSettings, split: Split, draw: str, count: int) -> Iterator[list[Task]]:
+        if not count:
+            return
+        if suite.source in GENERATORS:
+            problems = islice(_generated(suite, split, Random(f"{suite.source}/{split}/{draw}")), count)
+        else:
+            tasks = self._logged_tasks() if suite.source == LOGS else self._read(suite.source)
+            drawn = _lowest_ranked((task for task in tasks if _split(suite, task) == split), draw, count)
+            problems = (Problem(_instructed(task, suite)) for task in drawn)
+        for problem in problems:
+            asked = askings(problem, split, Random(f"{draw}/{problem.task.id}"), claims=suite.claims)
+            yield [task.model_copy(update={"field": field_name(suite.field or task.field)}) for task in asked]
+
+    def _logged_tasks(self) -> Iterator[Task]:
+        logs = self._settings.logs
+        for interaction in filter(
+            _is_checkable, read_interactions(logs.paths, logs, SetAside(), self._settings.fields)
+        ):
+            yield _task_of(interaction)
+
+
+def _require_source(suite: SuiteSettings, settings: Settings) -> None:
+    if suite.field:
+        policy_for(field_name(suite.field), settings.fields)
+    if suite.source == LOGS and not settings.logs.paths:
+        raise InputError('suites: the source "logs" needs your log files under logs.paths.')
+    if suite.source not in (LOGS, *GENERATORS):
+        try:
+            task_files(suite.source)
+        except InputError as error:
+            built_in = (
+                ""
+                if "/" in suite.source or "." in suite.source
+                else suggestion(suite.source, [LOGS, *GENERATORS])
+            )
+            raise InputError(f"suites: {error} {built_in}".strip()) from error
+
+
+def _problem(question: Question) -> str:
+    return question.problem or problem_of(question.prompt)
+
+
+def _split(suite: SuiteSettings, question: Question) -> Split:
+    return split_of(_problem(question), trainable=not suite.held_out)
+
+
+def _is_checkable(question: Question) -> bool:
+    return question.reference is not None or bool(question.tests) or question.json_schema is not None
+
+
+def _task_of(interaction: Interaction) -> Task:
+    problem = _problem(interaction)
+    return Task.model_validate(interaction.question_fields() | {"id": problem, "problem": problem})
+
+
+def _instructed(task: Task, suite: SuiteSettings) -> Task:
+    prompt = task.prompt
+    if suite.instruction:
+        turns = [message for message in as_messages(prompt) if message["role"] != "system"]
+        prompt = [{"role": "system", "content": suite.instruction}, *turns]
+    # Two files may both number their tasks from 1.
+    name = task.id if suite.source == LOGS else f"{task.id}@{_problem(task)[-8:]}"
+    return task.model_copy(update={"id": name, "prompt": prompt})
+
+
+def _generated(suite: SuiteSettings, split: Split, random: Random) -> Iterator[Problem]:
+    generator = GENERATORS[suite.source]
+    opening = [{"role": "system", "content": suite.instruction or generator.instruction}, *generator.example]
+    seen: set[str] = set()
+    misses = 0
+    while misses < _DRY_DRAWS:
+        text, value, identity = generator.draw(random, suite.largest_number)
+        if identity in seen or split_of(identity, trainable=not suite.held_out) != split:
+            misses += 1
+            continue
+        seen.add(identity)
+        misses = 0
+        yield Problem(
+            Task(id=identity, problem=identity, prompt=opening, field=generator.field, reference=str(value)),
+            text,
+        )
+
+
+def _lowest_ranked(tasks: Iterable[Task], draw: str, count: int) -> list[Task]:
+    """A seeded sample of distinct ids, holding little more than `count` tasks at any time."""
+
+    def lowest() -> list[Task]:
+        return heapq.nsmallest(count, kept.values(), key=lambda task: rank(_problem(task), draw))
+
+    kept: dict[str, Task] = {}
+    for task in tasks:
+        kept.setdefault(task.id, task)
+        if len(kept) > 4 * count:
+            kept = {task.id: task for task in lowest()}
+    return lowest()
+
+
+def _distinct(groups: Iterable[list[Task]]) -> Iterator[list[Task]]:
+    """Suites may overlap, and an item that came twice would count twice."""
+    seen: set[str] = set()
+    for group in groups:
+        if group[0].id not in seen:
+            seen.add(group[0].id)
+            yield group

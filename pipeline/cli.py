@@ -1,0 +1,57 @@
+"""The `verdigris` command."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from ..core.errors import ExitStatus, VerdigrisError
+from .commands import cycle, data, judge, operate, train
+
+app = typer.Typer(
+    help="Turn a model's checked mistakes into a better model, and ship it only on evidence.",
+    epilog="Exit status: 0 done or promoted, 1 failure, 2 bad usage or input, 3 rejected, 4 inconclusive.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def help(context: typer.Context, command: Annotated[str | None, typer.Argument()] = None) -> None:
+    """Show this list, or one command's options."""
+    app([command, "--help"] if command else ["--help"], prog_name=context.find_root().info_name)
+
+
+_PANELS = {
+    "Start": (cycle.demo, operate.init, cycle.cycle, help),
+    "Phases (each first runs what it needs)": (
+        cycle.collect,
+        data.check,
+        data.pairs,
+        cycle.baseline,
+        train.train,
+        judge.gate,
+        cycle.rollout,
+    ),
+    "Operate": (operate.status, operate.rollback, operate.mlflow, judge.evaluate, judge.export),
+}
+for panel, commands in _PANELS.items():
+    for function in commands:
+        app.command(rich_help_panel=panel)(function)
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    try:
+        app(prog_name="verdigris")
+    except (VerdigrisError, OSError) as error:
+        from ..core.progress import printable
+
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, VerdigrisError) else ExitStatus.FAILURE)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Subcommands that set up, show and undo."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ...core.errors import InputError
+from .options import AsJson, Config, Overrides, workspace_from
+
+
+def init(
+    model: Annotated[str | None, Option(help="Hub name or folder of your model.")] = None,
+    logs: Annotated[list[str] | None, Option(help="Your logs: a file, glob or folder.")] = None,
+    out: Annotated[Path, Option(help="The file to write.")] = Path("verdigris.yaml"),
+) -> None:
+    """Write a commented configuration for your own model and logs."""
+    from ...core.progress import notice
+    from ..template import write_template
+
+    write_template(out, model, logs or ())
+    notice(
+        f"Wrote {out}. Look it over, then run `verdigris cycle{'' if out == Path('verdigris.yaml') else f' -c {out}'}`."
+    )
+
+
+def status(as_json: AsJson = False, config: Config = None, overrides: Overrides = None) -> None:
+    """Show which version is BLUE, and what each cycle came to."""
+    from ..status import show_status
+
+    show_status(workspace_from(config, overrides), as_json=as_json)
+
+
+def rollback(
+    reason: Annotated[str, Option(help="Kept in the record.")] = "Rolled back by hand.",
+    config: Config = None,
+    overrides: Overrides = None,
+) -> None:
+    """Undo the last promotion: the version before it is BLUE again."""
+    from ..display import stdout
+    from ..tracking.tracker import Tracker
+
+    workspace = workspace_from(config, overrides)
+    if not workspace.exists:
+        raise InputError(f"nothing to roll back: no cycle has run in {workspace.root}.")
+    undone = workspace.store.roll_back(reason)
+    serving = workspace.store.serving()
+    blue = workspace.adapter_folder(serving.version) if serving else "the base model"
+    stdout.print(f"Rolled back {undone.version.name}: BLUE is now {blue}")
+    Tracker(workspace).sync(running=False)
+
+
+def mlflow(
+    port: Annotated[int, Option(ge=1, le=65535, help="On 127.0.0.1.")] = 5000,
+    browser: Annotated[bool, Option(help="Open the page when it is ready.")] = True,
+    config: Config = None,
+    overrides: Overrides = None,
+) -> None:
+    """Open the MLflow dashboard."""
+    from ..tracking.dashboard import serve_dashboard
+
+    serve_dashboard(workspace_from(config, overrides), port, open_browser=browser)

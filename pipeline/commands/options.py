@@ -1,0 +1,59 @@
+"""Options that several subcommands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from ...core.errors import InputError
+
+if TYPE_CHECKING:
+    from ...core.settings.root import Settings
+    from ..workspace import Workspace
+
+Config = Annotated[
+    Path | None,
+    Option(
+        "--config", "-c", envvar="VERDIGRIS_CONFIG", help="Settings file; verdigris.yaml if there is one."
+    ),
+]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting, such as train.epochs=3.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON for scripts.")]
+Columns = Annotated[
+    list[str] | None, Option("--column", metavar="OURS=YOURS", help="Map a key, such as response=output.")
+]
+FieldName = Annotated[str | None, Option("--field", help="Field of the records that name none.")]
+
+
+def settings_from(config: Path | None, overrides: Sequence[str] | None, **flags: object) -> "Settings":
+    """A flag such as `train__epochs=3` sets `train.epochs`, unless it is None."""
+    from ...core.settings.loading import load_settings
+
+    given = {name.replace("__", "."): value for name, value in flags.items() if value is not None}
+    return load_settings(config, overrides or (), given)
+
+
+def workspace_from(config: Path | None, overrides: Sequence[str] | None) -> "Workspace":
+    from ..workspace import Workspace
+
+    return Workspace(settings_from(config, overrides))
+
+
+def log_flags(columns: Sequence[str] | None, field: str | None) -> dict[str, object]:
+    flags: dict[str, object] = {"logs__field": field}
+    for column in columns or ():
+        ours, equals, yours = column.partition("=")
+        if not equals:
+            raise InputError(f"--column {column}: expected our key and yours, such as response=output.")
+        flags[f"logs__columns__{ours}"] = yours
+    return flags
+
+
+def refuse_without(needed: str, **flags: object) -> None:
+    """A flag of a command's standalone form must not be ignored by its cycle form."""
+    for name, value in flags.items():
+        if value not in (None, False):
+            raise InputError(f"--{name.replace('_', '-')} needs {needed}.")

@@ -1,0 +1,112 @@
+"""The cycle: logs -> check -> pairs -> train GREEN -> gate against frozen BLUE -> canary -> promote."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from ..core.errors import InputError
+from ..core.files import read_record
+from ..core.progress import notice
+from ..core.store import Outcome
+from ..data.pairs.report import AuditReport
+from ..data.readers.paths import find_files
+from .phases.baseline import BASELINE, frozen_results
+from .phases.check import CHECK
+from .phases.collect import COLLECT
+from .phases.gate import GATE, gate_decision
+from .phases.pairs import PAIRS
+from .phases.phase import Cycle, Phase
+from .phases.rollout import ROLLOUT, rollout_states
+from .phases.train import TRAIN
+from .runner import PHASES, is_current, run_phase, with_needs
+from .tracking.tracker import Tracker
+from .workspace import Workspace
+
+Start = Literal["same", "next", "new"]
+"""After a promotion, `same` shows that cycle again and `next` moves on. `new` always begins another."""
+
+
+def run_cycle(
+    workspace: Workspace, *, until: str = "rollout", start: Start = "next"
+) -> tuple[Cycle, Outcome | None]:
+    """Run a phase and all that it needs. The outcome is None while the cycle has further to go."""
+    wanted = with_needs(PHASES[until])
+    _require_inputs(workspace, wanted)
+    with workspace.exclusive():
+        cycle, tracker = _choose_cycle(workspace, start), Tracker(workspace)
+        if BASELINE in wanted:
+            frozen_results(cycle)  # A mismatch should stop the run before any work is redone.
+
+        def run(phase: Phase) -> bool:
+            if phase in wanted:
+                run_phase(cycle, phase)
+                tracker.sync()
+            return phase in wanted
+
+        try:
+            outcome = _decide(cycle, run)
+            _conclude(cycle, outcome)
+        finally:
+            tracker.sync(running=False)
+    return cycle, outcome
+
+
+def _decide(cycle: Cycle, run: Callable[[Phase], bool]) -> Outcome | None:
+    run(COLLECT)
+    run(CHECK)
+    if run(PAIRS) and not read_record(cycle.files.audit, AuditReport).kept:
+        return "nothing_to_learn"
+    run(BASELINE)
+    run(TRAIN)
+    if run(GATE) and (decision := gate_decision(cycle).decision) != "promote":
+        return "rejected" if decision == "reject" else "inconclusive"
+    if not run(ROLLOUT):
+        return None
+    state = rollout_states(cycle)[-1]
+    return "promoted" if state.phase == "promoted" else "inconclusive" if state.withdrawn else "rolled_back"
+
+
+def _conclude(cycle: Cycle, outcome: Outcome | None) -> None:
+    store = cycle.workspace.store
+    if outcome is None or outcome == store.cycles()[-1].outcome:
+        return
+    if outcome == "promoted":
+        store.promote(cycle.number, cycle.green, rollout_states(cycle)[-1].reason)
+    else:
+        store.conclude(cycle.number, outcome)
+
+
+def _require_inputs(workspace: Workspace, wanted: list[Phase]) -> None:
+    """Find what is wrong with the settings before anything is written."""
+    settings = workspace.settings
+    find_files([*settings.logs.paths, *settings.pairs.files])
+    if COLLECT in wanted and not (
+        settings.logs.paths or settings.pairs.files or workspace.suites.tasks("training")
+    ):
+        raise InputError(
+            "nothing to learn from: the configuration has no logs, pair files or suites. "
+            "Write one with `verdigris init`, or name one with --config."
+        )
+    if BASELINE in wanted:
+        workspace.suites.require_evaluation()
+    workspace.checkpoint  # noqa: B018
+
+
+def _choose_cycle(workspace: Workspace, start: Start) -> Cycle:
+    store, blue = workspace.store, workspace.blue()
+    if start != "new" and (cycles := store.cycles()):
+        last = cycles[-1]
+        cycle = Cycle(workspace, last.number, last.blue)
+        if any(deployment.cycle == last.number for deployment in store.deployments()):
+            # A cycle that has served is history, and is never written to again.
+            unchanged = last.outcome == "promoted" and all(is_current(cycle, p) for p in PHASES.values())
+            goes_on = start == "same" and unchanged
+        else:
+            # New data after a decision is a new cycle. New training or gate settings are another try.
+            same_data = last.outcome is None or (is_current(cycle, COLLECT) and is_current(cycle, CHECK))
+            goes_on = last.blue == blue and same_data
+        if goes_on:
+            notice(f"Cycle {cycle.number} in {workspace.root}, against BLUE {cycle.blue.name}")
+            return cycle
+    cycle = Cycle(workspace, store.begin_cycle(blue).number, blue)
+    notice(f"Starting cycle {cycle.number} in {workspace.root}, against BLUE {blue.name}")
+    return cycle

@@ -1,0 +1,96 @@
+"""Exporting an adapter. Merging and quantizing round the weights, so their result must pass the gate again."""
+
+import json
+import shutil
+from pathlib import Path
+
+from ..core.decisions import GateDecision
+from ..core.errors import InputError
+from ..core.files import read_record, staged
+from ..core.records import ModelVersion, as_messages
+from ..inference.adapter_files import CONFIG, MANIFEST, WEIGHTS, Lineage, adapter_hash, read_lineage
+from ..inference.checkpoint import find_checkpoint
+from .answering import ask_local, evaluate
+from .judging import gate_candidate, kept_baseline
+from .model_card import ExportFormat, model_card
+from .phases.phase import CycleFiles
+from .workspace import Workspace
+
+
+class ExportRefusedError(Exception):
+    def __init__(self, decision: GateDecision) -> None:
+        self.decision = decision
+
+
+def export(workspace: Workspace, kind: ExportFormat, out: Path, adapter: Path | None) -> GateDecision | None:
+    """Export `adapter`, or else BLUE. Nothing is written if the gate does not promote a merged model."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out}: already holds something, which would be lost. Choose a new folder.")
+    decision = None
+    if adapter is None:
+        if not (workspace.exists and (serving := workspace.store.serving())):
+            raise InputError(
+                f"nothing to export: no adapter is promoted in {workspace.root}. Name one with --adapter."
+            )
+        workspace.verified_adapter(serving.version)
+        adapter = workspace.adapter_folder(serving.version)
+        decision = read_record(CycleFiles(workspace.cycle_folder(serving.cycle)).decision, GateDecision)
+    content, lineage = adapter_hash(adapter), read_lineage(adapter)
+    if lineage is None:
+        raise InputError(
+            f"{adapter}: no {MANIFEST}, so its base is not known. Export what Verdigris trained."
+        )
+    version = ModelVersion(base_hash=lineage.base_hash, adapter_hash=content)
+    with staged(out) as draft:
+        if kind == "adapter":
+            draft.mkdir()
+            for name in (WEIGHTS, CONFIG, MANIFEST):
+                shutil.copyfile(adapter / name, draft / name)
+        else:
+            decision = _merge_and_judge(workspace, kind, adapter, lineage, draft)
+            if decision.decision != "promote":
+                raise ExportRefusedError(decision)
+        rank = json.loads((adapter / CONFIG).read_bytes())["r"]
+        card = model_card(
+            kind, f"{version.name}{'' if kind == 'adapter' else f'-{kind}'}", content, rank, lineage, decision
+        )
+        (draft / "README.md").write_text(card, encoding="utf-8")
+    return decision
+
+
+def _merge_and_judge(
+    workspace: Workspace, kind: ExportFormat, adapter: Path, lineage: Lineage, out: Path
+) -> GateDecision:
+    settings, suites = workspace.settings, workspace.suites
+    suites.require_evaluation()
+    if workspace.checkpoint.hash != lineage.base_hash:
+        raise InputError(f"{adapter}: trained on {lineage.base}. Set model.base to that model.")
+    from ..inference.dequantize import forget_plain_weights
+    from ..inference.model import LocalModel
+    from ..inference.quantize import general_text
+    from ..training.export import write_awq, write_merged
+
+    with workspace.exclusive():
+        blue = ModelVersion(base_hash=lineage.base_hash, adapter_hash=lineage.reference_adapter_hash)
+        baseline = kept_baseline(workspace, blue)
+        workspace.release_model()
+        if kind == "awq":
+            asked = (
+                str(message["content"])
+                for task in suites.tasks("training")
+                for message in as_messages(task.prompt)[-1:]
+            )
+            write_awq(workspace.checkpoint, adapter, out, [*general_text(), *asked])
+        else:
+            write_merged(workspace.checkpoint, adapter, out)
+        exported = find_checkpoint(str(out))
+        try:
+            model = LocalModel(exported, settings.model)
+            results = evaluate(
+                lambda tasks: ask_local(model, settings, tasks, "Evaluating the export"),
+                suites,
+                workspace.checker,
+            )
+        finally:
+            forget_plain_weights(exported)
+        return gate_candidate(workspace, ModelVersion(base_hash=exported.hash), baseline, results)

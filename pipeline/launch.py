@@ -1,0 +1,38 @@
+"""Training on several devices, by running `verdigris train` under `accelerate launch`."""
+
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import yaml
+
+from ..core.errors import VerdigrisError
+from ..core.settings.root import Settings
+
+
+def needs_launch(settings: Settings) -> bool:
+    return settings.train.processes > 1 and "LOCAL_RANK" not in os.environ
+
+
+def launch_training(settings: Settings, base: str, pairs: str, out: Path, blue: Path | None) -> None:
+    plan = files("verdigris.configs") / "accelerate" / ("fsdp.yaml" if settings.train.sharded else "ddp.yaml")
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with TemporaryDirectory() as scratch:
+        config = Path(scratch, "settings.yaml")
+        config.write_text(yaml.safe_dump(settings.model_dump(mode="json", exclude={"tracking"})))
+        launch = {"config_file": plan, "num_processes": settings.train.processes, "main_process_port": port}
+        train = {"base": base, "pairs": pairs, "out": out, "blue": blue, "config": config}
+        command = [sys.executable, "-m", "accelerate.commands.launch", "--quiet", *_flags(launch)]
+        command += ["--module", "verdigris.pipeline.cli", "train", *_flags(train)]
+        if subprocess.run(command, check=False).returncode:
+            raise VerdigrisError("training failed in one of the processes; its message is above.")
+
+
+def _flags(values: Mapping[str, object]) -> list[str]:
+    return [f"--{name}={value}" for name, value in values.items() if value is not None]

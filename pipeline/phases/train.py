@@ -1,0 +1,51 @@
+"""GREEN is trained on the pairs, starting from BLUE."""
+
+from pathlib import Path
+
+from ...core.files import read_record, staged, write_record
+from ...core.records import ModelVersion
+from ...data.readers.preferences import read_pairs
+from ...inference.adapter_files import REPORT, adapter_hash
+from ...training.report import TrainingReport
+from ..launch import launch_training, needs_launch
+from .phase import Cycle, Phase
+
+
+def _inputs(cycle: Cycle) -> object:
+    settings = cycle.workspace.settings
+    return (
+        settings.train.model_dump(exclude=settings.train.HOW_IT_RUNS),
+        settings.seed,
+        settings.model.precision,
+    )
+
+
+def _run(cycle: Cycle) -> list[Path]:
+    workspace, draft = cycle.workspace, cycle.files.draft_adapter
+    settings, blue = workspace.settings, workspace.verified_adapter(cycle.blue)
+    if needs_launch(settings):
+        workspace.release_model()
+        launch_training(settings, workspace.checkpoint.name, str(cycle.files.pairs), draft, blue)
+    else:
+        from ...training.trainer import train
+
+        pairs = list(read_pairs([cycle.files.pairs], fields=settings.fields))
+        train(workspace.model, pairs, draft, settings.train, blue=blue, seed=settings.seed)
+    green = ModelVersion(base_hash=cycle.blue.base_hash, adapter_hash=adapter_hash(draft))
+    folder = workspace.adapter_folder(green)
+    with staged(folder) as place:
+        draft.rename(place)
+    write_record(cycle.files.green_version, green)
+    return [cycle.files.green_version, folder]
+
+
+def training_report(cycle: Cycle) -> TrainingReport:
+    return read_record(cycle.workspace.adapter_folder(cycle.green) / REPORT, TrainingReport)
+
+
+def _verify(cycle: Cycle) -> str:
+    cycle.workspace.verified_adapter(cycle.green)
+    return f"GREEN is {cycle.green.name}: {training_report(cycle).summary}"
+
+
+TRAIN = Phase("train", ("pairs",), _inputs, _run, _verify)

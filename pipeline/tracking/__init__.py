@@ -1,0 +1,1 @@
+"""MLflow, kept as a mirror of the workspace."""

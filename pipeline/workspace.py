@@ -1,0 +1,124 @@
+"""One model's state on disk, and the parts that the phases share. Heavy parts load when first used."""
+
+import gc
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from filelock import FileLock, Timeout
+
+from ..core.errors import InputError, VerdigrisError
+from ..core.records import ModelVersion, Reply, Task
+from ..core.settings.root import Settings
+from ..core.store import Store
+from ..inference.adapter_files import adapter_hash
+
+if TYPE_CHECKING:
+    from ..data.checks.checker import Checker
+    from ..data.suites.suites import Suites
+    from ..inference.checkpoint import Checkpoint
+    from ..inference.model import LocalModel
+
+
+class Workspace:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.root = settings.workspace.expanduser()
+
+    @property
+    def exists(self) -> bool:
+        return (self.root / "state.db").exists()
+
+    @cached_property
+    def store(self) -> Store:
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"workspace {self.root}: {error.strerror}. Choose another folder.") from error
+        return Store(self.root / "state.db")
+
+    @cached_property
+    def suites(self) -> "Suites":
+        from ..data.suites.suites import Suites
+
+        return Suites(self.settings)
+
+    @cached_property
+    def checker(self) -> "Checker":
+        from ..data.checks.checker import Checker
+
+        return Checker(self.settings.checks, self.settings.fields, self.store.engine)
+
+    @cached_property
+    def checkpoint(self) -> "Checkpoint":
+        from ..inference.quantize import base_checkpoint
+
+        return base_checkpoint(self.settings.model)
+
+    @cached_property
+    def model(self) -> "LocalModel":
+        from ..inference.model import LocalModel
+
+        return LocalModel(self.checkpoint, self.settings.model)
+
+    @property
+    def decoding(self) -> str:
+        """The settings that can change an answer."""
+        settings = self.settings
+        return f"max_new_tokens={settings.decoding.max_new_tokens}, precision={settings.model.precision}"
+
+    def release_model(self) -> None:
+        """Make room for another model or process. It loads again when it is next used."""
+        if vars(self).pop("model", None):
+            import torch
+
+            gc.collect()
+            torch.cuda.empty_cache()
+
+    @contextmanager
+    def exclusive(self) -> Generator[None]:
+        """Hold the workspace for one cycle. The system frees the lock if the process dies."""
+        checker = self.checker  # Opens the store, which makes the folder.
+        try:
+            lock = FileLock(self.root / "cycle.lock").acquire(timeout=0)
+        except Timeout as error:
+            raise VerdigrisError(f"{self.root}: a cycle is running here. Wait for it to end.") from error
+        with lock, checker:
+            yield
+
+    def cycle_folder(self, number: int) -> Path:
+        return self.root / "cycles" / str(number)
+
+    def blue(self) -> ModelVersion:
+        serving = self.store.serving()
+        if serving and serving.version.base_hash != self.checkpoint.hash:
+            raise InputError(
+                f"model.base: {self.checkpoint.name} is not the base that BLUE ({serving.version.name}) was "
+                "trained on. Restore the setting, or give the new base a workspace of its own."
+            )
+        return serving.version if serving else ModelVersion(base_hash=self.checkpoint.hash)
+
+    def adapter_folder(self, version: ModelVersion) -> Path:
+        """Named by content, so that no version is ever replaced by another."""
+        return self.root / "adapters" / version.name
+
+    def verified_adapter(self, version: ModelVersion) -> Path | None:
+        """None for the bare base."""
+        folder = self.adapter_folder(version) if version.adapter_hash else None
+        if folder and adapter_hash(folder) != version.adapter_hash:
+            raise VerdigrisError(
+                f"{folder}: changed since it was trained. Restore it from MLflow's artifacts."
+            )
+        return folder
+
+    def ask(
+        self, version: ModelVersion, tasks: Sequence[Task], label: str | None, temperature: float = 0.0
+    ) -> list[Reply]:
+        from .answering import ask_local
+
+        if not tasks:
+            return []
+        self.model.use(self.verified_adapter(version))
+        return ask_local(self.model, self.settings, tasks, label, temperature)

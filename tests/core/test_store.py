@@ -1,0 +1,57 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from verdigris.core.errors import InputError
+from verdigris.core.files import staged
+from verdigris.core.records import ModelVersion
+from verdigris.core.store import Store
+from verdigris.core.tables import metadata
+
+
+def version(name):
+    return ModelVersion(base_hash="base", adapter_hash=name)
+
+
+def test_migrations_give_the_declared_tables_even_when_opened_at_once(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        store, *_ = pool.map(Store, [tmp_path / "a%b ?" / "state.db"] * 4)
+    with store.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_store_from_a_later_release_is_refused(tmp_path):
+    Store(tmp_path / "state.db")
+    with sqlite3.connect(tmp_path / "state.db") as database:
+        database.execute("UPDATE alembic_version SET version_num = '999'")
+    with pytest.raises(InputError, match="newer Verdigris"):
+        Store(tmp_path / "state.db")
+
+
+def test_rollbacks_walk_back_and_never_return_to_what_was_taken_back(tmp_path):
+    store = Store(tmp_path / "state.db")
+    store.promote(1, version("a"), "")
+    store.promote(2, version("b"), "")
+    assert store.roll_back("").version == version("b")
+    store.promote(3, version("c"), "")
+    assert store.roll_back("").version == version("c")
+    assert store.serving().version == version("a")
+    store.roll_back("")
+    assert store.serving() is None
+
+
+def test_each_new_candidate_is_another_try(tmp_path):
+    store = Store(tmp_path / "state.db")
+    tries = [("s", "a"), ("s", "b"), ("s", "a"), ("other", "b"), ("s", "c")]
+    assert [store.gate_attempt(*each) for each in tries] == [1, 2, 1, 1, 3]
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (tmp_path / "file").write_text("old")
+    with pytest.raises(KeyboardInterrupt), staged(tmp_path / "file") as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

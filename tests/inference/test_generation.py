@@ -1,0 +1,100 @@
+from collections import Counter
+
+import pytest
+import torch
+
+from verdigris.core.errors import InputError
+from verdigris.core.records import Question
+from verdigris.core.settings.models import DecodingSettings
+from verdigris.inference.generation import generate
+
+SYSTEM = {"role": "system", "content": "Give the answer, please."}
+QUESTIONS = [
+    *(
+        Question(prompt=[SYSTEM, {"role": "user", "content": f"What is {n}?" + " Now." * n}])
+        for n in range(9)
+    ),
+    *[Question(prompt=[SYSTEM, {"role": "user", "content": "Twice"}])] * 2,
+    Question(prompt="A long one. " * 40),
+]
+
+
+@pytest.mark.parametrize("batch_size", [64, 3])
+def test_greedy_answers_equal_transformers(
+    architecture, batch_size, tiny_model, random_adapter, load, load_plain
+):
+    base = tiny_model(architecture)
+    adapter = random_adapter(base)
+    model, oracle = load(base), load_plain(base, adapter)
+    model.use(adapter)
+    model.chat.stops = list(range(1, 320, 9))  # Rows then end at many different steps.
+    replies = generate(model, QUESTIONS, DecodingSettings(max_new_tokens=14, batch_size=batch_size))
+    for question, reply in zip(QUESTIONS, replies, strict=True):
+        prompt = torch.tensor([model.chat.prompt(question)])
+        expected = oracle.generate(
+            input_ids=prompt,
+            max_new_tokens=14,
+            do_sample=False,
+            eos_token_id=model.chat.stops,
+            output_logits=True,
+            return_dict_in_generate=True,
+        )
+        tokens = expected.sequences[0, prompt.shape[1] :].tolist()
+        stopped = tokens[-1] in model.chat.stops
+        assert reply.text == model.chat.text(tokens[:-1] if stopped else tokens)
+        assert reply.finish_reason == ("stop" if stopped else "length")
+        logprobs = [step.log_softmax(-1).max().item() for step in expected.logits]
+        assert reply.token_logprobs == pytest.approx(logprobs, abs=2e-4)
+
+
+def test_blue_and_green_share_one_base(tiny_model, random_adapter, load):
+    base, settings = tiny_model(), DecodingSettings(max_new_tokens=6)
+    versions = [None, random_adapter(base, seed=1), random_adapter(base, seed=2)]
+    shared, answers = load(base), set()
+    for version in versions * 2:
+        alone = load(base)
+        for model in (shared, alone):
+            model.use(version)
+        replies = generate(shared, QUESTIONS, settings)
+        assert replies == generate(alone, QUESTIONS, settings)
+        answers.add(tuple(replies))
+    assert len(answers) == 3
+
+
+def test_samples_follow_the_models_distribution(tiny_model, load, load_plain):
+    model, question = load(tiny_model()), QUESTIONS[0]
+    logits = load_plain(tiny_model())(input_ids=torch.tensor([model.chat.prompt(question)])).logits[0, -1]
+    model.chat.text = lambda tokens: str(tokens)
+
+    def draw(seed):
+        return generate(
+            model, [question] * 3000, DecodingSettings(max_new_tokens=1), temperature=0.5, seed=seed
+        )
+
+    counts = Counter(reply.text for reply in draw(0))
+    chances, tokens = (logits / 0.5).softmax(-1).topk(4)
+    assert [counts[str([token])] / 3000 for token in tokens.tolist()] == pytest.approx(
+        chances.tolist(), abs=0.025
+    )
+    assert draw(0) == draw(0) != draw(1)
+
+
+def test_the_context_limit_fails_one_call_and_not_the_batch(tiny_model, load):
+    model = load(tiny_model("gpt2", max_position_embeddings=32))
+    model.chat.stops = [319]
+    questions = [Question(prompt="x" * length) for length in (40, 25, 2)]
+    replies = generate(model, questions, DecodingSettings(max_new_tokens=10))
+    assert [(reply.finish_reason, len(reply.token_logprobs)) for reply in replies] == [
+        ("error", 0),
+        ("length", 3),
+        ("length", 10),
+    ]
+
+
+def test_an_adapter_of_another_shape_is_refused_and_leaves_the_model_usable(tiny_model, random_adapter, load):
+    model, settings = load(tiny_model()), DecodingSettings(max_new_tokens=3)
+    before = generate(model, QUESTIONS, settings)
+    for other in (tiny_model(num_hidden_layers=3), tiny_model(intermediate_size=64)):
+        with pytest.raises(InputError, match="does not fit this base"):
+            model.use(random_adapter(other))
+    assert generate(model, QUESTIONS, settings) == before
