@@ -1,4 +1,4 @@
-"""Our generation beside transformers' `generate` at each of its likely settings, on the same greedy answers."""
+"""Our generation beside transformers' `generate` at its likely settings, on the same greedy answers."""
 
 import argparse
 import json

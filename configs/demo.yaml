@@ -6,12 +6,15 @@ model:
   quantize: true
 
 suites:
-  - {source: arithmetic, collect: 70, development: 15, evaluation: 75}
-  - {source: python_expressions, collect: 70, development: 15, evaluation: 75}
+  - {source: arithmetic, largest_number: 30, collect: 130, development: 15, evaluation: 75}
+  - {source: python_expressions, largest_number: 30, collect: 90, development: 15, evaluation: 75}
 
 decoding:
   max_new_tokens: 32
 
+collect:
+  samples: 0  # At this size, a retry with the evidence finds far more right answers than sampling.
+
 train:
-  learning_rate: 5.0e-4
+  learning_rate: 7.0e-4
   epochs: 1

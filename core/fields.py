@@ -15,12 +15,7 @@ class FieldPolicy(Section):
     w_e: float = Field(ge=0, le=1, description="Weight of efficacy in utility.")
     w_c: float = Field(ge=0, le=1, description="Weight of consistency in utility.")
     w_k: float = Field(ge=0, le=1, description="Weight of curiosity in utility.")
-    c_min: float = Field(ge=0, le=1, description="Lowest acceptable consistency.")
-    e_min: float = Field(ge=0, le=1, description="Lowest acceptable efficacy.")
     penalty: float = Field(gt=0, description="Cost of a mistake, and the weight of the field's pairs.")
-    curiosity_growth: float = Field(
-        default=0.08, ge=0, description="How fast curiosity grows without novelty."
-    )
     human_baseline: float = Field(
         default=0.65, gt=0, le=1, description="Pass rate at which efficacy is one half."
     )
@@ -49,19 +44,19 @@ class FieldPolicy(Section):
 
 Fields = Mapping[str, FieldPolicy]
 
-_COLUMNS = ("w_e", "w_c", "w_k", "c_min", "e_min", "penalty", "curiosity_growth", "memory_years")
+_COLUMNS = ("w_e", "w_c", "w_k", "penalty", "memory_years")
 _TABLE = {
-    "surgery": (0.20, 0.70, 0.10, 0.95, 0.90, 10, 0.00, 0.5),
-    "aviation": (0.20, 0.70, 0.10, 0.95, 0.90, 10, 0.00, 0.5),
-    "law": (0.30, 0.60, 0.10, 0.85, 0.80, 5, 0.02, 3),
-    "structural_engineering": (0.40, 0.50, 0.10, 0.80, 0.75, 4, 0.04, 10),
-    "mathematics": (0.50, 0.40, 0.10, 0.75, 0.70, 3, 0.06, None),
-    "software_engineering": (0.55, 0.35, 0.10, 0.70, 0.65, 2, 0.08, 0.5),
-    "stem_research": (0.50, 0.30, 0.20, 0.65, 0.60, 2, 0.10, 3),
-    "education": (0.50, 0.30, 0.20, 0.60, 0.55, 1.5, 0.10, 3),
-    "general": (0.50, 0.35, 0.15, 0.50, 0.50, 1.5, 0.10, 3),
-    "art": (0.80, 0.10, 0.10, 0.10, 0.20, 1, 0.15, 10),
-    "creative_writing": (0.80, 0.05, 0.15, 0.05, 0.15, 1, 0.15, 10),
+    "surgery": (0.20, 0.70, 0.10, 10, 0.5),
+    "aviation": (0.20, 0.70, 0.10, 10, 0.5),
+    "law": (0.30, 0.60, 0.10, 5, 3),
+    "structural_engineering": (0.40, 0.50, 0.10, 4, 10),
+    "mathematics": (0.50, 0.40, 0.10, 3, None),
+    "software_engineering": (0.55, 0.35, 0.10, 2, 0.5),
+    "stem_research": (0.50, 0.30, 0.20, 2, 3),
+    "education": (0.50, 0.30, 0.20, 1.5, 3),
+    "general": (0.50, 0.35, 0.15, 1.5, 3),
+    "art": (0.80, 0.10, 0.10, 1, 10),
+    "creative_writing": (0.80, 0.05, 0.15, 1, 10),
 }
 DEFAULT_FIELDS: Fields = {
     name: FieldPolicy.model_validate(dict(zip(_COLUMNS, row, strict=True))) for name, row in _TABLE.items()

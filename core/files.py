@@ -44,6 +44,15 @@ def _flush(path: Path) -> None:
             os.fsync(handle.fileno())
 
 
+def require_new_file(out: Path, inputs: Iterable[Path]) -> None:
+    if out.is_dir():
+        raise InputError(f"{out}: this is a folder. Give --out the name of a file.")
+    if out.exists() and any(out.samefile(file) for file in inputs):
+        raise InputError(
+            f"{out}: this is one of the inputs, and would be overwritten. Give --out another path."
+        )
+
+
 def write_text(path: Path, text: str) -> None:
     with staged(path) as draft:
         draft.write_text(text, encoding="utf-8")

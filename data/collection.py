@@ -59,9 +59,5 @@ def collect_answers(
 def _with_evidence(task: Task, evidence: str) -> Task:
     # One turn, not a second: a reply to criticism apologises, and could not answer the first asking.
     # A small model copies whichever number it is shown, so a known right answer stands alone.
-    hint = (
-        f"A check found that the result is {task.reference}."
-        if task.reference
-        else f"Avoid this fault: {evidence}"
-    )
+    hint = f"It equals {task.reference}." if task.reference else f"Avoid this fault: {evidence}"
     return task.model_copy(update={"prompt": with_addition(task.prompt, hint), "asking": "retry"})

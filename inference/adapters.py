@@ -15,21 +15,22 @@ from torch import Tensor
 
 from ..core.errors import InputError
 from .adapter_files import CONFIG, WEIGHTS
+from .linear import linear
 
 _PEFT_PREFIX = "base_model.model."
 
 
 class _FusedLoraLinear(lora.Linear):
-    """Adds the update in place: PEFT's own forward makes two more passes over the output."""
+    """Uses our products, scales the narrow one and adds in place."""
 
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         name = self._active_adapter[0]
         if self._disable_adapters or name not in self.scaling:
             return self.base_layer(x)
         down, up = (side[name].get_parameter("weight").to(x.dtype) for side in (self.lora_A, self.lora_B))
-        rows = x.flatten(0, -2)
-        output = self.base_layer(rows).addmm_(rows @ down.T, up.T, alpha=self.scaling[name])
-        return output.unflatten(0, x.shape[:-1])
+        # The frozen product comes last and saves nothing, so recomputing activations stops short of it.
+        update = linear(linear(x.flatten(0, -2), down) * self.scaling[name], up)
+        return self.base_layer(x.flatten(0, -2)).add_(update).unflatten(0, x.shape[:-1])
 
 
 class Adapters:

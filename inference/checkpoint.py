@@ -42,15 +42,21 @@ def find_checkpoint(name: str) -> Checkpoint:
 
 
 def _download(name: str) -> Path:
+    """The first whole download is kept to: a model that has changed on the hub is no longer BLUE's base."""
+    pin = cache_path("hub", digest(name))
+    if pin.exists() and (kept := Path(pin.read_text(encoding="utf-8"))).is_dir():
+        return kept
+    from httpx import HTTPError
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HFValidationError
 
     try:
-        return Path(snapshot_download(name, allow_patterns=list(_MODEL_FILES), ignore_patterns=["*/*"]))
-    except (HFValidationError, OSError) as error:
-        raise InputError(
-            f"{name}: no such folder, and it could not be fetched from the hub ({str(error).splitlines()[0]})"
-        ) from error
+        folder = snapshot_download(name, allow_patterns=list(_MODEL_FILES), ignore_patterns=["*/*"])
+    except (HFValidationError, HTTPError, OSError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{name}: no such folder, and the hub did not give it ({cause})") from error
+    write_text(pin, folder)
+    return Path(folder)
 
 
 def _read_config(name: str, folder: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 
 from ..core.cache import cache_path, cached_folder
 from ..core.errors import InputError
-from ..core.progress import progress_bar
+from ..core.progress import notice
 from .checkpoint import Checkpoint
 
 
@@ -20,6 +20,7 @@ def plain_weights(checkpoint: Checkpoint) -> Path:
         return checkpoint.folder
 
     def make(folder: Path) -> None:
+        notice("Dequantizing to fp16.")
         try:
             # The converter draws several progress bars of its own, terminal or not.
             with redirect_stderr(io.StringIO()):
@@ -27,8 +28,7 @@ def plain_weights(checkpoint: Checkpoint) -> Path:
         except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
             raise InputError(f"{checkpoint.name}: cannot dequantize these weights ({error}).") from error
 
-    with progress_bar("Dequantizing to fp16"):
-        return cached_folder("dequantized", checkpoint.hash, make=make)
+    return cached_folder("dequantized", checkpoint.hash, make=make)
 
 
 def forget_plain_weights(checkpoint: Checkpoint) -> None:

@@ -1,5 +1,6 @@
 """Answering many questions with a local model."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Protocol
@@ -14,6 +15,10 @@ from ..core.settings.models import DecodingSettings
 from .decoders import PackedDecoder, PaddedDecoder
 from .model import LocalModel
 from .prefix_tree import Tokens, shared_length
+
+# Prompts that open alike, as under one system prompt, get batches of their own when there are enough.
+_OPENING_TOKENS = 16
+_ROWS_FOR_OWN_BATCH = 64
 
 
 class Decoder(Protocol):
@@ -58,12 +63,19 @@ def _batches(
 ) -> Iterator[tuple[list[int], int]]:
     """Rows of like length and like beginning, as many as the cache holds, and their limit of new tokens."""
 
-    def kind(index: int) -> tuple[int, int]:
-        length = len(prompts[index])
-        return min(settings.max_new_tokens, model.context_length - length), (length // 256).bit_length()
+    openings = Counter(prompts[index][:_OPENING_TOKENS] for index in indices)
+
+    def kind(index: int) -> tuple[int, int, Tokens]:
+        length, opening = len(prompts[index]), prompts[index][:_OPENING_TOKENS]
+        limit = min(settings.max_new_tokens, model.context_length - length)
+        return (
+            limit,
+            (length // 256).bit_length(),
+            opening if openings[opening] >= _ROWS_FOR_OWN_BATCH else (),
+        )
 
     cache_tokens = settings.cache_megabytes * 2**20 // _cache_bytes_per_token(model)
-    for (limit, _), group in groupby(sorted(indices, key=lambda i: (kind(i), prompts[i])), key=kind):
+    for (limit, *_), group in groupby(sorted(indices, key=lambda i: (kind(i), prompts[i])), key=kind):
         rows = list(group)
         shared = shared_length(prompts[rows[0]], prompts[rows[-1]]) if model.packable else 0
         columns = max(len(prompts[row]) for row in rows) - shared + limit

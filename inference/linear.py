@@ -1,4 +1,4 @@
-"""Matrix products with frozen weights, which are nearly all of a model's work."""
+"""Matrix products, which are nearly all of a model's work."""
 
 from typing import Any
 
@@ -18,22 +18,38 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return nn.functional.linear(x, weight, bias)
 
 
-class _FrozenProduct(torch.autograd.Function):
+class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        ctx.save_for_backward(weight)
+        ctx.weight = weight  # Not a saved tensor, which would make checkpointing repeat this product.
+        if ctx.needs_input_grad[1]:
+            ctx.save_for_backward(x)
         return product(x, weight, bias)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return product(gradients[0], ctx.saved_tensors[0].T), None, None
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+        of_x = product(gradients[0], ctx.weight.T) if ctx.needs_input_grad[0] else None
+        if not ctx.needs_input_grad[1]:
+            return of_x, None, None
+        outputs, inputs = gradients[0].flatten(0, -2).T, ctx.saved_tensors[0].flatten(0, -2).T
+        # oneDNN copies a transposed first operand, so the narrow one goes there.
+        return (
+            of_x,
+            product(outputs, inputs) if len(outputs) < len(inputs) else product(inputs, outputs).T,
+            None,
+        )
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`product` with gradients for x and the weight. The bias is frozen."""
+    if torch.is_grad_enabled() and (x.requires_grad or weight.requires_grad):
+        return _Linear.apply(x, weight, bias)  # pyright: ignore[reportReturnType]
+    return product(x, weight, bias)
 
 
 class FrozenLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        if input.requires_grad:
-            return _FrozenProduct.apply(input, self.weight, self.bias)  # pyright: ignore[reportReturnType]
-        return product(input, self.weight, self.bias)
+        return linear(input, self.weight, self.bias)
 
 
 def use_fast_linears(network: nn.Module) -> None:

@@ -1,4 +1,4 @@
-"""Exporting an adapter. Merging and quantizing round the weights, so their result must pass the gate again."""
+"""Exporting an adapter. Merging and quantizing round the weights, so the result must pass the gate again."""
 
 import json
 import shutil

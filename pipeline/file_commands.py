@@ -10,9 +10,9 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ..core.errors import InputError
 from ..core.fields import DEFAULT_FIELDS, Fields
-from ..core.progress import notice, progress_bar, stderr
+from ..core.files import require_new_file
+from ..core.progress import counted, notice, printable, stderr
 from ..core.records import CheckedInteraction, Question
 from ..core.settings.pairs import LogSettings, PairSettings
 from ..data.checks.checker import Checker
@@ -39,8 +39,8 @@ def check_logs(
     set_aside = SetAside()
     counts: Counter[str] = Counter()
     contradictions: list[CheckedInteraction] = []
-    for checked in _with_progress(
-        checker.check_all(read_interactions(paths, log_settings, set_aside, fields))
+    for checked in counted(
+        checker.check_all(read_interactions(paths, log_settings, set_aside, fields)), "Checking answers"
     ):
         verdict = checked.verdict
         counts[verdict.status] += 1
@@ -56,7 +56,7 @@ def check_logs(
     if not as_json:
         _print(_check_summary(counts, contradictions))
     if set_aside.count:
-        notice(_printable(set_aside.summary()))
+        notice(set_aside.summary())
 
 
 def make_pairs(
@@ -71,18 +71,11 @@ def make_pairs(
     seed: int = 0,
 ) -> AuditReport:
     files = find_files([*paths, *pair_settings.files])
-    if out.is_dir():
-        raise InputError(
-            f"{out}: this is a folder. Give --out the name of a file, such as {out / 'pairs.jsonl'}."
-        )
-    if out.exists() and any(out.samefile(file) for file in files):
-        raise InputError(
-            f"{out}: this is one of the inputs, and would be overwritten. Give --out another path."
-        )
+    require_new_file(out, files)
     set_aside = SetAside()
     interactions, imported = read_logs_and_pairs(files, log_settings, set_aside, fields)
     report = build_pairs(
-        _with_progress(checker.check_all(interactions)),
+        counted(checker.check_all(interactions), "Checking answers"),
         out,
         checker=checker,
         settings=pair_settings,
@@ -93,16 +86,9 @@ def make_pairs(
     )
     stderr.print(audit_table(report), soft_wrap=False)
     if set_aside.count:
-        notice(_printable(set_aside.summary()))
+        notice(set_aside.summary())
     notice(f"Wrote {report.kept:,} pair{'s' * (report.kept != 1)} to {out}")
     return report
-
-
-def _with_progress(checked: Iterable[CheckedInteraction]) -> Iterator[CheckedInteraction]:
-    with progress_bar("Checking answers") as advance:
-        for item in checked:
-            yield item
-            advance(1)
 
 
 def _print(summary: RenderableType) -> None:
@@ -113,11 +99,6 @@ def _print(summary: RenderableType) -> None:
     print(captured.get().encode(console.encoding, "replace").decode(console.encoding), end="")
 
 
-def _printable(text: str) -> str:
-    """Logs may hold escape sequences, which a terminal would obey."""
-    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
-
-
 def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> Table:
     table = Table(title=title, title_justify="left", min_width=len(title))
     for heading in headings:
@@ -125,7 +106,7 @@ def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str | in
     for row in rows:
         table.add_row(
             *(
-                Text(f"{cell:,}", justify="right") if isinstance(cell, int) else Text(_printable(cell))
+                Text(f"{cell:,}", justify="right") if isinstance(cell, int) else Text(printable(cell))
                 for cell in row
             )
         )

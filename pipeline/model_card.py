@@ -40,7 +40,7 @@ def model_card(
     }
     lines = [
         f"---\n{yaml.safe_dump(header)}---\n\n# {name}\n",
-        f"{_KINDS[kind]} `{lineage.base}`, trained by Verdigris with weighted DPO and NLL. The base's licence applies.\n",
+        f"{_KINDS[kind]} `{lineage.base}`, trained by Verdigris. The base's licence applies.\n",
         f"```\n{serve}\n```\n\n## Lineage\n\n| | |\n| --- | --- |",
         *(f"| {label} | `{value}` |" for label, value in facts.items()),
         "\n## Gate\n",

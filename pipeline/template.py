@@ -17,7 +17,7 @@ _HEADER = "# Verdigris settings. A commented-out key shows its default. Paths st
 _FIELDS_EXAMPLE = """\
 # fields:
 #   law: {penalty: 8}
-#   support: {w_e: 0.5, w_c: 0.4, w_k: 0.1, c_min: 0.6, e_min: 0.6, penalty: 2}"""
+#   support: {w_e: 0.5, w_c: 0.4, w_k: 0.1, penalty: 2}"""
 
 
 def write_template(path: Path, base: str | None, logs: Sequence[str]) -> None:

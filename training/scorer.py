@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +17,18 @@ from .examples import Example
 from .head import token_logprobs
 
 
+def _lean_mlp(mlp: Any, x: Tensor) -> Any:
+    """Keeps two of a gated MLP's four wide tensors for backward. The other two are cheap to make again."""
+
+    def narrow(gate: Tensor, up: Tensor) -> Tensor:
+        return mlp.down_proj(mlp.act_fn(gate) * up)
+
+    wide = mlp.gate_proj(x), mlp.up_proj(x)
+    if not torch.is_grad_enabled():
+        return narrow(*wide)
+    return checkpoint(narrow, *wide, use_reentrant=False, preserve_rng_state=False)
+
+
 class Scorer(nn.Module):
     """A module, so that accelerate can spread it over devices."""
 
@@ -25,6 +38,10 @@ class Scorer(nn.Module):
         self.token_budget = token_budget
         self._model = model
         self.layers = [m for m in model.network.modules() if isinstance(m, GradientCheckpointingLayer)]
+        if model.packable:
+            for layer in self.layers:
+                mlp = layer.get_submodule("mlp")
+                mlp.forward = partial(_lean_mlp, mlp)
 
     def micro_batches(self, examples: Sequence[Example]) -> list[list[Example]]:
         if not self._model.packable:

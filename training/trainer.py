@@ -39,7 +39,7 @@ def train(
     seed: int = 0,
     clock: Callable[[], float] = time.monotonic,
 ) -> TrainingReport:
-    """GREEN starts as a copy of `blue` (an adapter, or None for the bare base), which is also the reference."""
+    """GREEN starts as a copy of `blue`, which is also the reference. None is the bare base."""
     require_replaceable(out)
     examples, dropped = encode_pairs(pairs, model.chat, min(settings.max_length, model.context_length))
     reasons = "; ".join(f"{count} because {reason}" for reason, count in dropped.items())

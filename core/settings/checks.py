@@ -9,11 +9,12 @@ from .section import Section
 
 class SandboxSettings(Section):
     backend: Literal["auto", "landlock", "monty", "off"] = Field(
-        "auto", description="How code is confined; auto takes the first that works, and off runs no code."
+        default="auto",
+        description="How code is confined; auto takes the first that works, and off runs no code.",
     )
-    seconds: float = Field(5.0, gt=0, description="Processor time that one answer's code may take.")
-    memory_mb: int = Field(512, ge=64, description="Memory that one answer's code may take, in MB.")
-    workers: int | None = Field(None, ge=1, description="Answers run at once; null for one per core.")
+    seconds: float = Field(default=5.0, gt=0, description="Processor time that one answer's code may take.")
+    memory_mb: int = Field(default=512, ge=64, description="Memory that one answer's code may take, in MB.")
+    workers: int | None = Field(default=None, ge=1, description="Answers run at once; null for one per core.")
 
     @property
     def patience(self) -> float:
@@ -23,17 +24,27 @@ class SandboxSettings(Section):
 
 class CheckSettings(Section):
     custom: tuple[str, ...] = Field(
-        (), description="Your own checks, each as file.py:function or package.module:function."
+        default=(), description="Your own checks, each as file.py:function or package.module:function."
     )
-    complexity: bool = Field(True, description="Measure the growth of code whose answer claims a complexity.")
-    cross_session: bool = Field(True, description="Compare answers with claims that were verified earlier.")
+    complexity: bool = Field(
+        default=True, description="Measure the growth of code whose answer claims a complexity."
+    )
+    cross_session: bool = Field(
+        default=True, description="Compare answers with claims that were verified earlier."
+    )
     embedding_model: str = Field(
-        "sentence-transformers/all-MiniLM-L6-v2", description="Model that matches reworded questions."
+        default="sentence-transformers/all-MiniLM-L6-v2", description="Model that matches reworded questions."
     )
     similarity: float = Field(
-        0.9, gt=0, le=1, description="Least cosine similarity at which two questions can be one subject."
+        default=0.9,
+        gt=0,
+        le=1,
+        description="Least cosine similarity at which two questions can be one subject.",
     )
     least_trust: float = Field(
-        0.5, gt=0, le=1, description="An earlier claim whose trust has decayed below this is not used."
+        default=0.5,
+        gt=0,
+        le=1,
+        description="An earlier claim whose trust has decayed below this is not used.",
     )
-    sandbox: SandboxSettings = Field(SandboxSettings(), description="Limits on model-written code.")
+    sandbox: SandboxSettings = Field(default=SandboxSettings(), description="Limits on model-written code.")

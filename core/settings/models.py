@@ -64,7 +64,7 @@ class TrainSettings(Section):
     epochs: int = Field(default=2, ge=1, description="Most passes over the pairs.")
     batch_size: int = Field(default=8, ge=1, description="Pairs in one optimizer step, over all devices.")
     micro_batch_tokens: int = Field(
-        default=768, ge=1, description="Tokens in one pass. A pair that is longer recomputes its activations."
+        default=512, ge=1, description="Tokens in one pass. A pair that is longer recomputes its activations."
     )
     max_length: int = Field(default=4096, ge=2, description="Prompt and answer are cut to this many tokens.")
     development_share: float = Field(

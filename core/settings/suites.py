@@ -10,7 +10,7 @@ from .section import Section
 class SuiteSettings(Section):
     source: str = Field(
         min_length=1,
-        description="arithmetic, python_expressions, logs (your own that can be checked), a file or a hub name.",
+        description="arithmetic, python_expressions, logs (your own), a file or a hub name.",
     )
     field: str | None = Field(default=None, description="Replaces the field of the suite's tasks.")
     instruction: str | None = Field(

@@ -103,6 +103,8 @@ class Mine:
         if rejected.correction is not None:
             options.append(Candidate(self._correction(rejected), rejected="contradiction", supplied=True))
         for chosen in self._select(_ANSWERS_TO_PROBLEM, rejected.problem, "passed", _TRIES):
+            if chosen.asking in ("false_claim", "true_claim"):  # Its "yes" or "no" was said to another claim.
+                continue
             pair = self._pair(rejected, chosen, rejected, "same_problem")
             options.append(Candidate(pair, rejected="contradiction"))
         return options

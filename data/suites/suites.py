@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from itertools import chain, islice, zip_longest
+from pathlib import Path
 from random import Random
 
 from ...core.errors import InputError
@@ -13,6 +14,7 @@ from ...core.settings.root import Settings
 from ...core.settings.section import suggestion
 from ...core.settings.suites import SuiteSettings
 from ..readers.logs import read_interactions
+from ..readers.paths import find_files
 from ..readers.problems import problem_of
 from ..readers.set_aside import SetAside
 from ..readers.task_files import read_tasks, task_files
@@ -53,7 +55,7 @@ class Suites:
             )
 
     def traffic(self, cycle: int) -> Iterator[Task]:
-        """Rollout requests, from each judged suite in turn. No problem comes twice, so all are fresh evidence."""
+        """Rollout requests, from each judged suite in turn. No problem comes twice."""
         draw, most = f"{self._settings.seed}/{cycle}", self._settings.rollout.deadline_requests
         streams = [
             self._asked(suite, "rollout", draw, most) for suite in self._settings.suites if suite.evaluation
@@ -68,6 +70,11 @@ class Suites:
         for suite in self._settings.suites:
             if suite.source not in (LOGS, *GENERATORS):
                 yield from (task for task in self._read(suite.source) if _split(suite, task) != "training")
+
+    def files(self) -> list[Path]:
+        sources = {suite.source for suite in self._settings.suites}
+        named = (path for source in sources - {LOGS, *GENERATORS} for path in task_files(source))
+        return [*named, *find_files(self._settings.logs.paths if LOGS in sources else ())]
 
     def may_train_on(self, question: Question) -> bool:
         """False for the part of the logs that a `logs` suite keeps for judging."""

@@ -31,12 +31,12 @@ def gate(
         refuse_without("both --blue and --green", blue=blue, green=green, attempt=attempt)
         advance(workspace_from(config, overrides), "gate", as_json=as_json)
         return
-    from ...data.readers.results import read_results
+    from ...data.readers.results import read_both_results
     from ...promotion.gate import decide
     from ..display import show_decision
 
     settings = settings_from(config, overrides)
-    results = read_results(blue, settings.fields), read_results(green, settings.fields)
+    results = read_both_results(blue, green, settings.fields)
     decision = decide(*results, settings.gate, settings.fields, attempt or 1)
     print(decision.model_dump_json()) if as_json else show_decision(decision)
     raise Exit(_STATUSES[decision.decision])
@@ -54,7 +54,7 @@ def evaluate(
     overrides: Overrides = None,
 ) -> None:
     """Have one model, local or behind an endpoint, answer the evaluation items."""
-    from ...core.files import staged, write_records
+    from ...core.files import require_new_file, staged, write_records
     from ...core.progress import notice
     from ...data.checks.checker import Checker
     from ...data.suites.suites import Suites
@@ -62,14 +62,13 @@ def evaluate(
 
     if endpoint and (adapter or not model):
         raise InputError("--endpoint takes the served name as --model, and no --adapter.")
-    if suite and out.resolve() == Path(suite).resolve():
-        raise InputError(f"{out}: this is the suite, which would be lost. Give --out another path.")
     as_given = {"model__base": model, "model__quantize": False} if model else {}
     settings = settings_from(
         config, overrides, suites=suite and [{"source": suite, "held_out": True}], **as_given
     )
     suites = Suites(settings)
     suites.require_evaluation()
+    require_new_file(out, suites.files())
     ask = answering.remote_asker(endpoint, settings) if endpoint else answering.local_asker(settings, adapter)
     with staged(out) as draft, Checker(settings.checks, settings.fields) as checker:
         results = answering.evaluate(ask, suites, checker)

@@ -19,9 +19,7 @@ def init(
     from ..template import write_template
 
     write_template(out, model, logs or ())
-    notice(
-        f"Wrote {out}. Look it over, then run `verdigris cycle{'' if out == Path('verdigris.yaml') else f' -c {out}'}`."
-    )
+    notice(f"Wrote {out}. Look it over, then run `verdigris cycle --config {out}`.")
 
 
 def status(as_json: AsJson = False, config: Config = None, overrides: Overrides = None) -> None:

@@ -152,7 +152,7 @@ class Mirror:
         self._client.log_batch(run_id, points)  # The client splits this into batches of the allowed size.
 
     def _register(self, version: ModelVersion, run_id: str) -> str:
-        """The registry's number for this version. The bare base is one too, so that `blue` always resolves."""
+        """The registry's number for it. The bare base is registered too, so `blue` always resolves."""
         client = self._client
         if known := client.search_model_versions(
             f"name = '{self._name}' AND tags.version = '{version.name}'"

@@ -44,7 +44,8 @@ def test_turns_tools_and_tool_calls(make_tokenizer):
     turns = [{"role": "user", "content": parts}, asked, {"role": "tool", "content": "1"}]
     rendered = '{"name": "add", "arguments": {"a": 1}}</s>'
     assert texts(make_tokenizer(), Question(prompt=turns, tools=[{"name": "add"}]), [asked]) == (
-        f'<s><|system|>[{{"name": "add"}}]</s><|user|>Add</s><|assistant|>{rendered}<|tool|>1</s><|assistant|>',
+        '<s><|system|>[{"name": "add"}]</s>'
+        f"<|user|>Add</s><|assistant|>{rendered}<|tool|>1</s><|assistant|>",
         rendered,
     )
 

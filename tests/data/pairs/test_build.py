@@ -142,6 +142,8 @@ def test_pairs_per_prompt_are_capped_spread_over_right_answers_and_follow_the_se
 
 def test_an_anchor_guards_a_prompt_that_was_answered_rightly(build):
     log = [answer(WRONG, **FALSE_CLAIM), answer(RIGHT, **TRUE_CLAIM)]
+    assert build(log)[1].unmatched == 1  # What was said to one claim is no answer to another.
+    log.append(answer(RIGHT, problem="sum", asking="retry"))
     assert summary(build(log)[0]) == [
         ("same_problem", FALSE_CLAIM["prompt"], RIGHT, WRONG, 3),
         ("anchor", TRUE_CLAIM["prompt"], RIGHT, WRONG, 2.1),
@@ -171,7 +173,7 @@ def test_evaluation_items_are_kept_out_of_every_source(build):
         Task(id="e1", prompt="Add seven and eight.", problem="sum"),
         Task(id="e2", prompt="What is 0 + 1?"),
     ]
-    log = [answer(WRONG, **FALSE_CLAIM), answer(RIGHT, **TRUE_CLAIM)]
+    log = [answer(WRONG, **FALSE_CLAIM), answer(RIGHT, problem="sum")]
     pairs, report = build(log, imported=sums(2), replay=sums(1), held_out=held_out)
     assert [pair.prompt for pair in pairs] == ["What is 1 + 1?"]
     assert report.dropped_by_reason == {"overlap": 4}

@@ -77,9 +77,7 @@ def test_collection_stops_at_the_first_right_neutral_answer(knows_after, attempt
 
     def ask(asked, label, temperature=0.0):
         def knows(task):
-            return (
-                temperature > 0 if knows_after == "sample" else "A check found" in task.prompt[-1]["content"]
-            )
+            return temperature > 0 if knows_after == "sample" else "It equals" in task.prompt[-1]["content"]
 
         # A true claim is echoed, and that must not count as having solved the problem.
         return [
