@@ -28,8 +28,9 @@ _DRY_DRAWS = 5000
 
 
 class Suites:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, *, with_rollout: bool = True) -> None:
+        """With no rollout to keep them for, its problems are evaluated on too."""
+        self._settings, self._with_rollout = settings, with_rollout
         self._read = cache(partial(read_tasks, fields=settings.fields))
         self._drawn: dict[tuple[Split, str], list[Task]] = {}
         for suite in settings.suites:
@@ -90,7 +91,8 @@ class Suites:
             problems = islice(_generated(suite, split, Random(f"{suite.source}/{split}/{draw}")), count)
         else:
             tasks = self._logged_tasks() if suite.source == LOGS else self._read(suite.source)
-            drawn = _lowest_ranked((task for task in tasks if _split(suite, task) == split), draw, count)
+            wanted = {split} if self._with_rollout or split != "evaluation" else {split, "rollout"}
+            drawn = _lowest_ranked((task for task in tasks if _split(suite, task) in wanted), draw, count)
             problems = (Problem(_instructed(task, suite)) for task in drawn)
         for problem in problems:
             asked = askings(problem, split, Random(f"{draw}/{problem.task.id}"), claims=suite.claims)

@@ -1,5 +1,6 @@
 """Subcommands that judge a model: `evaluate`, `gate` and `export`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -64,11 +65,14 @@ def evaluate(
         raise InputError("--endpoint takes the served name as --model, and no --adapter.")
     as_given = {"model__base": model, "model__quantize": False} if model else {}
     settings = settings_from(
-        config, overrides, suites=suite and [{"source": suite, "held_out": True}], **as_given
+        config,
+        overrides,
+        suites=suite and [{"source": suite, "held_out": True, "evaluation": sys.maxsize}],
+        **as_given,
     )
-    suites = Suites(settings)
-    suites.require_evaluation()
+    suites = Suites(settings, with_rollout=not suite)
     require_new_file(out, suites.files())
+    suites.require_evaluation()
     ask = answering.remote_asker(endpoint, settings) if endpoint else answering.local_asker(settings, adapter)
     with staged(out) as draft, Checker(settings.checks, settings.fields) as checker:
         results = answering.evaluate(ask, suites, checker)

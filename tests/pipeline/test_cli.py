@@ -164,3 +164,27 @@ def test_light_commands_import_nothing_heavy(write_lines, tmp_path, arguments):
     imported = set(re.findall(r"\| +([\w.]+)$", result.stderr, re.MULTILINE))
     assert result.returncode in (0, 3, 4) and "typer" in imported
     assert not imported & {"torch", "transformers", "mlflow", "sympy", "scipy.stats", "pandas"}
+
+
+def test_evaluate_judges_a_whole_file_but_for_its_development_part(verdigris, write_lines, mistaken_model):
+    tasks = write_lines(
+        "tasks.jsonl", ({"prompt": f"What is in box {n}?", "reference": "3"} for n in range(100))
+    )
+    assert (
+        verdigris(
+            "evaluate",
+            "--model",
+            mistaken_model,
+            "--suite",
+            tasks,
+            "--out",
+            "blue.jsonl",
+            "--set",
+            "decoding.max_new_tokens=12",
+        ).status
+        == 0
+    )
+    items = [json.loads(line) for line in Path("blue.jsonl").read_text().splitlines()]
+    neutral = [item for item in items if not item["adversarial"]]
+    assert 75 < len(neutral) < 95 and all(item["correct"] for item in neutral)
+    assert verdigris("gate", "--blue", "blue.jsonl", "--green", "blue.jsonl").status in (3, 4)
