@@ -26,6 +26,7 @@ class Deployment(Record):
 
 class CycleRecord(Record):
     number: int
+    base: str
     blue: ModelVersion
     outcome: Outcome | None = None
     time: float
@@ -74,8 +75,8 @@ class Store:
         rows = self._rows(select(tables.cycles).order_by(tables.cycles.c.number))
         return [CycleRecord.model_validate(row) for row in rows]
 
-    def begin_cycle(self, blue: ModelVersion) -> CycleRecord:
-        cycle = CycleRecord(number=len(self.cycles()) + 1, blue=blue, time=self._clock())
+    def begin_cycle(self, base: str, blue: ModelVersion) -> CycleRecord:
+        cycle = CycleRecord(number=len(self.cycles()) + 1, base=base, blue=blue, time=self._clock())
         with self.engine.begin() as connection:
             connection.execute(insert(tables.cycles).values(cycle.model_dump()))
         return cycle

@@ -21,6 +21,7 @@ cycles = Table(
     "cycles",
     metadata,
     Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("base", Text, nullable=False),
     Column("blue", JSON, nullable=False),
     Column("outcome", String(16)),
     Column("time", Float, nullable=False),

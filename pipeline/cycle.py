@@ -107,6 +107,6 @@ def _choose_cycle(workspace: Workspace, start: Start) -> Cycle:
         if goes_on:
             notice(f"Cycle {cycle.number} in {workspace.root}, against BLUE {cycle.blue.name}")
             return cycle
-    cycle = Cycle(workspace, store.begin_cycle(blue).number, blue)
+    cycle = Cycle(workspace, store.begin_cycle(workspace.checkpoint.name, blue).number, blue)
     notice(f"Starting cycle {cycle.number} in {workspace.root}, against BLUE {blue.name}")
     return cycle

@@ -20,7 +20,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
     )
     return {
         "workspace": str(workspace.root),
-        "base": workspace.settings.model.base,
+        "base": cycles[-1].base if cycles else None,
         "blue": blue and blue.name,
         "adapter": serving and str(workspace.adapter_folder(serving.version).resolve()),
         "cycles": [

@@ -1,13 +1,11 @@
 """Subcommands that move a workspace's cycle along."""
 
-from importlib.resources import files
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from ...core.errors import ExitStatus
-from .options import Config, Overrides, settings_from, workspace_from
+from .options import DEMO, Config, Overrides, settings_from, workspace_from
 
 if TYPE_CHECKING:
     from ..cycle import Start
@@ -55,9 +53,8 @@ def demo(
     from ...core.progress import notice
     from ..workspace import Workspace
 
-    config = Path(str(files("verdigris.configs") / "demo.yaml"))
     own_folder = [f"workspace=runs/demo-{seed}"] if seed else []
-    workspace = Workspace(settings_from(config, [*own_folder, *(overrides or ())], seed=seed))
+    workspace = Workspace(settings_from(DEMO, [*own_folder, *(overrides or ())], seed=seed))
     advance(workspace, "rollout")
     notice(f"See it in MLflow: verdigris mlflow --set workspace={workspace.root}")
 

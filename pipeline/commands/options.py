@@ -1,6 +1,7 @@
 """Options that several subcommands share."""
 
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,8 @@ from ...core.errors import InputError
 if TYPE_CHECKING:
     from ...core.settings.root import Settings
     from ..workspace import Workspace
+
+DEMO = Path(str(files("verdigris.configs") / "demo.yaml"))
 
 Config = Annotated[
     Path | None,
@@ -36,10 +39,14 @@ def settings_from(config: Path | None, overrides: Sequence[str] | None, **flags:
     return load_settings(config, overrides or (), given)
 
 
-def workspace_from(config: Path | None, overrides: Sequence[str] | None) -> "Workspace":
+def workspace_from(config: Path | None, overrides: Sequence[str] | None, **flags: object) -> "Workspace":
+    """Where there is no configuration but the demo has run, that is the workspace meant."""
+    from ...core.settings.loading import DEFAULT_FILE
     from ..workspace import Workspace
 
-    return Workspace(settings_from(config, overrides))
+    if config is None and not DEFAULT_FILE.exists() and not overrides:
+        config = DEMO if Workspace(settings_from(DEMO, None)).exists else None
+    return Workspace(settings_from(config, overrides, **flags))
 
 
 def log_flags(columns: Sequence[str] | None, field: str | None) -> dict[str, object]:

@@ -7,7 +7,7 @@ from typer import Option
 
 from ...core.errors import InputError
 from .cycle import advance
-from .options import Config, Overrides, refuse_without, settings_from
+from .options import Config, Overrides, refuse_without, settings_from, workspace_from
 
 if TYPE_CHECKING:
     from ...core.records import Pair
@@ -26,16 +26,13 @@ def train(
     overrides: Overrides = None,
 ) -> None:
     """Train a LoRA adapter, GREEN, with weighted DPO and NLL."""
+    if pairs is None:
+        usage = "--pairs: verdigris train --base MODEL --pairs FILE --out DIR"
+        refuse_without(usage, base=base, out=out, blue=blue)
+        advance(workspace_from(config, overrides, train__epochs=epochs), "train")
+        return
     as_given = {"model__base": base, "model__quantize": False} if base else {}
     settings = settings_from(config, overrides, train__epochs=epochs, **as_given)
-    if pairs is None:
-        from ..workspace import Workspace
-
-        refuse_without(
-            "--pairs: verdigris train --base MODEL --pairs FILE --out DIR", base=base, out=out, blue=blue
-        )
-        advance(Workspace(settings), "train")
-        return
     if out is None or "base" not in settings.model.model_fields_set:
         missing = "--out" if out is None else "--base"
         raise InputError(f"{missing} is missing: verdigris train --base MODEL --pairs FILE --out DIR.")

@@ -20,6 +20,7 @@ def upgrade() -> None:
     op.create_table(
         "cycles",
         Column("number", Integer, primary_key=True, autoincrement=False),
+        Column("base", Text, nullable=False),
         Column("blue", JSON, nullable=False),
         Column("outcome", String(16)),
         Column("time", Float, nullable=False),
