@@ -43,6 +43,12 @@ def cycle(workspace: Path, *arguments: object) -> dict[str, Any]:
     return outcome | {"seconds": seconds, **summary(decision)}
 
 
+def earned_promotion(run: dict[str, Any]) -> bool:
+    """The gate has checked the other askings. The demo also promises 30 points on false claims."""
+    blue, green = run["blue_and_green"]["accuracy: false_claim"]
+    return run["outcome"] == "promoted" and green - blue >= 0.30
+
+
 def swapped_labels(workspace: Path, seed: int) -> dict[str, Any]:
     """Through the standalone commands: a cycle's audit would drop these pairs before they were trained on."""
     folder, done = workspace.parent, workspace / "cycles/1"
@@ -74,8 +80,8 @@ def main() -> None:
             "plain_dpo": cycle(folder / "plain-dpo", "demo", "--seed", first, "--set", "train.nll_weight=0"),
             "swapped_labels": swapped_labels(folder / f"seed-{first}", first),
         }
-    promoted = sum(run["outcome"] == "promoted" for run in seeds.values())
-    print(json.dumps({"promoted": promoted, "peak_gb": round(peak, 1), "seeds": seeds, **bad}))
+    earned = sum(map(earned_promotion, seeds.values()))
+    print(json.dumps({"earned_promotions": earned, "peak_gb": round(peak, 1), "seeds": seeds, **bad}))
 
 
 if __name__ == "__main__":

@@ -59,8 +59,8 @@ def batched(
 def is_a_tie(network: Any, model: LocalModel, prompt: Tokens, theirs: list[int], ours: str) -> bool:
     """Whether the two best tokens were level at the first place where the answers part."""
     agreed = max(end for end in range(len(theirs)) if ours.startswith(model.chat.text(theirs[:end])))
-    logits = network(input_ids=torch.tensor([[*prompt, *theirs[:agreed]]])).logits[0, -2:]
-    return bool((logits.topk(2).values.diff().abs() < TIE).any())
+    logits = network(input_ids=torch.tensor([[*prompt, *theirs[:agreed]]])).logits[0, -1]
+    return bool(logits.topk(2).values.diff().abs() < TIE)
 
 
 def contest(
@@ -106,12 +106,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     given = parser.parse_args()
-    settings = load_settings(Path(str(files("verdigris.configs") / "demo.yaml")))
+    settings = load_settings(Path(str(files("verdigris.configs") / "demo.yaml")), ["model.device=cpu"])
     checkpoint = base_checkpoint(settings.model)
     model, network = LocalModel(checkpoint, settings.model), load_network(checkpoint, settings.model)
     network(input_ids=torch.tensor([[1, 2]]))  # Neither side pays for reading the weights from disk.
     demo = contest(
-        model, network, Suites(settings).tasks("evaluation"), settings.decoding.max_new_tokens, [32, 64, 128]
+        model,
+        network,
+        Suites(settings).tasks("evaluation"),
+        settings.decoding.max_new_tokens,
+        [64, 128, 256],
     )
     problems = read_tasks(str(given.shared / "data/gsm8k/train.jsonl"))[:64]
     print(json.dumps(demo | {"gsm8k": contest(model, network, problems, 200, [32, 64])}))

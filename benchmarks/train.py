@@ -18,7 +18,13 @@ Options = dict[str, Any]
 LEAN = {"batch": 1, "activation_checkpointing": True}
 TRL_SETTINGS: dict[str, list[Options]] = {
     "gsm8k": [{"batch": 1}, {"batch": 2}, {"batch": 1, "precompute_ref_log_probs": True}, LEAN],
-    "shared_prefix": [{"batch": 2}, {"batch": 4}, {"batch": 8}, LEAN],
+    "shared_prefix": [
+        {"batch": 2},
+        {"batch": 4},
+        {"batch": 8},
+        {"batch": 4, "precompute_ref_log_probs": True},
+        LEAN,
+    ],
     "long": [{"batch": 1}, LEAN],
 }
 INSTRUCTION = (

@@ -20,7 +20,8 @@ from verdigris.core.settings.models import ModelSettings, TrainSettings
 from verdigris.inference.chat import ChatFormat
 from verdigris.inference.checkpoint import find_checkpoint
 from verdigris.inference.dequantize import plain_weights
-from verdigris.inference.loading import choose_device, choose_dtype, load_tokenizer
+from verdigris.inference.loading import load_tokenizer
+from verdigris.inference.precision import choose_device, choose_dtype
 
 SETTINGS = TrainSettings(epochs=1, nll_weight=0, warmup_share=0)
 

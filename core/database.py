@@ -4,6 +4,7 @@ from pathlib import Path
 
 from filelock import FileLock
 from sqlalchemy import URL, Engine, create_engine, inspect, text
+from sqlalchemy.exc import DatabaseError
 
 from .errors import InputError
 from .tables import REVISION
@@ -12,7 +13,11 @@ from .tables import REVISION
 def open_database(path: Path) -> Engine:
     path.parent.mkdir(parents=True, exist_ok=True)
     engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 60})
-    if _revision(engine) != REVISION:
+    try:
+        revision = _revision(engine)
+    except DatabaseError as error:
+        raise InputError(f"{path}: cannot open it ({error.orig}). Restore it from a backup.") from error
+    if revision != REVISION:
         with FileLock(f"{path}.lock"):
             _migrate(engine, path)
     return engine

@@ -1,16 +1,20 @@
 """Live state: which version serves, how far each cycle has come, and how often the gate was tried."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
 from . import tables
 from .database import open_database
-from .errors import InputError
+from .errors import InputError, VerdigrisError
 from .records import ModelVersion, Record
+
+# Two suites that share no more of their problems than this count as fresh to each other.
+_FRESH_OVERLAP = 0.1
 
 Outcome = Literal["promoted", "rejected", "inconclusive", "rolled_back", "nothing_to_learn"]
 
@@ -57,16 +61,22 @@ class Store:
             standing = [*standing, deployment] if deployment.action == "promote" else standing[:-1]
         return standing[-1] if standing else None
 
-    def promote(self, cycle: int, version: ModelVersion, reason: str) -> None:
-        with self.engine.begin() as connection:
-            self._deploy(connection, "promote", version, cycle, reason)
+    def promote(self, cycle: int, blue: ModelVersion, green: ModelVersion, reason: str) -> None:
+        with self._writing() as connection:
+            serving = self.serving()
+            if (serving.version.adapter_hash if serving else None) != blue.adapter_hash:
+                raise VerdigrisError(
+                    f"{blue.name} was rolled back while this cycle ran, so its GREEN was not promoted. "
+                    "Run another cycle."
+                )
+            self._deploy(connection, "promote", green, cycle, reason)
             _set_outcome(connection, cycle, "promoted")
 
     def roll_back(self, reason: str) -> Deployment:
         """Undo the serving promotion, and return it."""
-        if (undone := self.serving()) is None:
-            raise InputError("nothing to roll back: BLUE is the base model.")
-        with self.engine.begin() as connection:
+        with self._writing() as connection:
+            if (undone := self.serving()) is None:
+                raise InputError("nothing to roll back: BLUE is the base model.")
             self._deploy(connection, "rollback", undone.version, undone.cycle, reason)
             _set_outcome(connection, undone.cycle, "rolled_back")
         return undone
@@ -100,19 +110,29 @@ class Store:
         with self.engine.begin() as connection:
             connection.execute(insert(tables.phases).values(cycle=cycle, name=name, **record.model_dump()))
 
-    def gate_attempt(self, suite: str, candidate: str) -> int:
-        """Which try against this suite the candidate is. Judging the same one again spends nothing."""
+    def gate_attempt(self, candidate: str, problems: set[str]) -> int:
+        """Which try against these problems the candidate is. Judging the same one again spends nothing."""
         tries = tables.gate_tries
-        with self.engine.begin() as connection:
-            number = connection.scalar(
-                select(tries.c.number).where(tries.c.suite == suite, tries.c.candidate == candidate)
+        with self._writing() as connection:
+            earlier = connection.execute(select(tries)).all()
+            if known := [row.number for row in earlier if row.candidate == candidate]:
+                return known[0]
+            number = 1 + sum(
+                len(problems.intersection(row.problems))
+                > _FRESH_OVERLAP * min(len(problems), len(row.problems))
+                for row in earlier
             )
-            if number is None:
-                number = (
-                    1 + connection.execute(select(func.count()).where(tries.c.suite == suite)).scalar_one()
-                )
-                connection.execute(insert(tries).values(suite=suite, candidate=candidate, number=number))
+            connection.execute(
+                insert(tries).values(candidate=candidate, problems=sorted(problems), number=number)
+            )
         return number
+
+    @contextmanager
+    def _writing(self) -> Generator[Connection]:
+        """No one else writes between what this transaction reads and what it writes."""
+        with self.engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
 
     def _deploy(
         self, connection: Connection, action: Any, version: ModelVersion, cycle: int, reason: str

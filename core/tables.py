@@ -37,12 +37,12 @@ phases = Table(
     Column("seconds", Float, nullable=False),
 )
 
-# One row for each candidate judged on a suite: repeated tries spend its error budget.
+# One row for each candidate judged: repeated tries on the same problems spend their error budget.
 gate_tries = Table(
     "gate_tries",
     metadata,
-    Column("suite", String(64), primary_key=True),
     Column("candidate", String(64), primary_key=True),
+    Column("problems", JSON, nullable=False),
     Column("number", Integer, nullable=False),
 )
 

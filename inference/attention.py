@@ -109,8 +109,8 @@ def _masked_attention(layer: Layer, query: Tensor, key: Tensor, value: Tensor, m
     if layer.softcap is not None or query.is_cuda:
         key, value = (tensor.repeat_interleave(len(query) // len(tensor), dim=0) for tensor in (key, value))
     if layer.softcap is not None:
-        scores = layer.cap(query @ key.mT * layer.scale) + mask
-        return (scores.softmax(-1, dtype=torch.float32).to(value.dtype) @ value).transpose(0, 1)
+        scores = layer.cap(query.float() @ key.float().mT * layer.scale) + mask
+        return (scores.softmax(-1).to(value.dtype) @ value).transpose(0, 1)
     output = torch.nn.functional.scaled_dot_product_attention(
         query[None], key[None], value[None], mask, scale=layer.scale, enable_gqa=len(key) != len(query)
     )

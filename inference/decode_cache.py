@@ -40,13 +40,14 @@ class DecodeCache:
         key_heads, rows, width = key.shape
         own = self._own[layer.index][:, :rows, :, : self._column + 1]
         own[0, :, :, -1], own[1, :, :, -1] = key.transpose(0, 1), value.transpose(0, 1)
-        grouped = (query.transpose(0, 1) * layer.scale).reshape(rows, key_heads, -1, width)
-        scores = grouped @ own[0].mT  # [rows, key heads, group, columns]
+        # Scores are taken in fp32: large ones differ by less than half precision can tell apart.
+        grouped = (query.transpose(0, 1).float() * layer.scale).reshape(rows, key_heads, -1, width)
+        scores = grouped @ own[0].float().mT  # [rows, key heads, group, columns]
         shared = self.shared.get(layer.index)
         if shared is not None:
-            scores = torch.cat([torch.einsum("rhgw,hsw->rhgs", grouped, shared[0]), scores], dim=-1)
+            scores = torch.cat([torch.einsum("rhgw,hsw->rhgs", grouped, shared[0].float()), scores], dim=-1)
         scores = layer.cap(scores).add_(self._mask(layer.window, scores.dtype))
-        weights = scores.softmax(-1, dtype=torch.float32).to(query.dtype)
+        weights = scores.softmax(-1).to(query.dtype)
         output = weights[..., self.shared_length :] @ own[1]
         if shared is not None:
             output += torch.einsum("rhgs,hsw->rhgw", weights[..., : self.shared_length], shared[1])

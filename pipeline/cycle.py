@@ -9,6 +9,8 @@ from ..core.progress import notice
 from ..core.store import Outcome
 from ..data.pairs.report import AuditReport
 from ..data.readers.paths import find_files
+from ..promotion.baseline import load_baseline
+from .judging import baseline_key
 from .phases.baseline import BASELINE, frozen_results
 from .phases.check import CHECK
 from .phases.collect import COLLECT
@@ -56,7 +58,11 @@ def _decide(cycle: Cycle, run: Callable[[Phase], bool]) -> Outcome | None:
     if run(PAIRS) and not read_record(cycle.files.audit, AuditReport).kept:
         return "nothing_to_learn"
     run(BASELINE)
-    run(TRAIN)
+    if run(TRAIN) and _was_rolled_back(cycle):
+        notice(
+            f"GREEN is {cycle.green.name} again, which was rolled back. New pairs or settings give another."
+        )
+        return "rolled_back"
     if run(GATE) and (decision := gate_decision(cycle).decision) != "promote":
         return "rejected" if decision == "reject" else "inconclusive"
     if not run(ROLLOUT):
@@ -65,12 +71,17 @@ def _decide(cycle: Cycle, run: Callable[[Phase], bool]) -> Outcome | None:
     return "promoted" if state.phase == "promoted" else "inconclusive" if state.withdrawn else "rolled_back"
 
 
+def _was_rolled_back(cycle: Cycle) -> bool:
+    changes = cycle.workspace.store.deployments()
+    return any(change.action == "rollback" and change.version == cycle.green for change in changes)
+
+
 def _conclude(cycle: Cycle, outcome: Outcome | None) -> None:
     store = cycle.workspace.store
     if outcome is None or outcome == store.cycles()[-1].outcome:
         return
     if outcome == "promoted":
-        store.promote(cycle.number, cycle.green, rollout_states(cycle)[-1].reason)
+        store.promote(cycle.number, cycle.blue, cycle.green, rollout_states(cycle)[-1].reason)
     else:
         store.conclude(cycle.number, outcome)
 
@@ -88,7 +99,7 @@ def _require_inputs(workspace: Workspace, wanted: list[Phase]) -> None:
         )
     if BASELINE in wanted:
         workspace.suites.require_evaluation()
-    workspace.checkpoint  # noqa: B018
+    _ = workspace.precision, workspace.checkpoint
 
 
 def _choose_cycle(workspace: Workspace, start: Start) -> Cycle:
@@ -103,10 +114,20 @@ def _choose_cycle(workspace: Workspace, start: Start) -> Cycle:
         else:
             # New data after a decision is a new cycle. New training or gate settings are another try.
             same_data = last.outcome is None or (is_current(cycle, COLLECT) and is_current(cycle, CHECK))
-            goes_on = last.blue == blue and same_data
+            goes_on = last.blue == blue and same_data and (start == "same" or _baseline_holds(cycle))
         if goes_on:
             notice(f"Cycle {cycle.number} in {workspace.root}, against BLUE {cycle.blue.name}")
             return cycle
     cycle = Cycle(workspace, store.begin_cycle(workspace.checkpoint.name, blue).number, blue)
     notice(f"Starting cycle {cycle.number} in {workspace.root}, against BLUE {blue.name}")
     return cycle
+
+
+def _baseline_holds(cycle: Cycle) -> bool:
+    """Logs grow between runs, and a scheduled job must not be stuck on a suite that has moved."""
+    try:
+        load_baseline(cycle.files.baseline, baseline_key(cycle.workspace, cycle.blue))
+    except InputError as error:
+        notice(f"Leaving cycle {cycle.number}. {error}")
+        return False
+    return True

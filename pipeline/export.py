@@ -26,7 +26,6 @@ def export(workspace: Workspace, kind: ExportFormat, out: Path, adapter: Path | 
     """Export `adapter`, or else BLUE. Nothing is written if the gate does not promote a merged model."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out}: already holds something, which would be lost. Choose a new folder.")
-    decision = None
     if adapter is None:
         if not (workspace.exists and (serving := workspace.store.serving())):
             raise InputError(
@@ -34,7 +33,6 @@ def export(workspace: Workspace, kind: ExportFormat, out: Path, adapter: Path | 
             )
         workspace.verified_adapter(serving.version)
         adapter = workspace.adapter_folder(serving.version)
-        decision = read_record(CycleFiles(workspace.cycle_folder(serving.cycle)).decision, GateDecision)
     content, lineage = adapter_hash(adapter), read_lineage(adapter)
     if lineage is None:
         raise InputError(
@@ -43,6 +41,7 @@ def export(workspace: Workspace, kind: ExportFormat, out: Path, adapter: Path | 
     version = ModelVersion(base_hash=lineage.base_hash, adapter_hash=content)
     with staged(out) as draft:
         if kind == "adapter":
+            decision = _recorded_decision(workspace, version)
             draft.mkdir()
             for name in (WEIGHTS, CONFIG, MANIFEST):
                 shutil.copyfile(adapter / name, draft / name)
@@ -56,6 +55,15 @@ def export(workspace: Workspace, kind: ExportFormat, out: Path, adapter: Path | 
         )
         (draft / "README.md").write_text(card, encoding="utf-8")
     return decision
+
+
+def _recorded_decision(workspace: Workspace, version: ModelVersion) -> GateDecision | None:
+    for cycle in reversed(workspace.store.cycles() if workspace.exists else []):
+        files = CycleFiles(workspace.cycle_folder(cycle.number))
+        judged = "gate" in workspace.store.phases(cycle.number) and files.decision.exists()
+        if judged and read_record(files.green_version, ModelVersion) == version:
+            return read_record(files.decision, GateDecision)
+    return None
 
 
 def _merge_and_judge(

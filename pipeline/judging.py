@@ -38,7 +38,8 @@ def gate_candidate(
     workspace: Workspace, candidate: ModelVersion, blue: list[ItemResult], green: list[ItemResult]
 ) -> GateDecision:
     settings = workspace.settings
-    # By source and seed, not by item: a suite that grew or was reworded is still mostly the same problems.
-    suite = digest(sorted(suite.source for suite in settings.suites if suite.evaluation), settings.seed)
-    attempt = workspace.store.gate_attempt(suite, digest(candidate))
+    # The same weights on other items, or against another BLUE, are another try.
+    attempt = workspace.store.gate_attempt(
+        digest(candidate, blue), {item.problem or item.id for item in blue}
+    )
     return decide(blue, green, settings.gate, settings.fields, attempt)

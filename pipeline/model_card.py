@@ -46,7 +46,7 @@ def model_card(
         "\n## Gate\n",
     ]
     return (
-        "\n".join(lines + (_gate_lines(decision) if decision else ["It has not been through the gate."]))
+        "\n".join(lines + (_gate_lines(decision) if decision else ["No decision is on record for it."]))
         + "\n"
     )
 

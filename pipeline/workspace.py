@@ -63,11 +63,18 @@ class Workspace:
 
         return LocalModel(self.checkpoint, self.settings.model)
 
+    @cached_property
+    def precision(self) -> str:
+        """As resolved here: "auto" means another format on another machine."""
+        from ..inference.precision import choose_device, choose_dtype
+
+        model = self.settings.model
+        return f"{str(choose_dtype(model)).removeprefix('torch.')} on {choose_device(model).type}"
+
     @property
     def decoding(self) -> str:
         """The settings that can change an answer."""
-        settings = self.settings
-        return f"max_new_tokens={settings.decoding.max_new_tokens}, precision={settings.model.precision}"
+        return f"max_new_tokens={self.settings.decoding.max_new_tokens}, {self.precision}"
 
     def release_model(self) -> None:
         """Make room for another model or process. It loads again when it is next used."""

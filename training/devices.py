@@ -14,8 +14,8 @@ from torch.distributed.fsdp import fully_shard
 
 from ..core.settings.models import ModelSettings
 from ..inference.checkpoint import Checkpoint
-from ..inference.loading import choose_device
 from ..inference.model import LocalModel
+from ..inference.precision import choose_device
 from .scorer import Scorer
 
 

@@ -14,7 +14,6 @@ from ...core.settings.root import Settings
 from ...core.settings.section import suggestion
 from ...core.settings.suites import SuiteSettings
 from ..readers.logs import read_interactions
-from ..readers.paths import find_files
 from ..readers.problems import problem_of
 from ..readers.set_aside import SetAside
 from ..readers.task_files import read_tasks, task_files
@@ -65,24 +64,18 @@ class Suites:
         return map(random.choice, _distinct(filter(None, chain.from_iterable(zip_longest(*streams)))))
 
     def held_out(self) -> Iterator[Question]:
-        """What no pair may resemble: today's judged tasks, and any in a file that a later draw could take."""
+        """What no pair may resemble: today's judged tasks, and all that files and logs keep for judging."""
         yield from self.tasks("development")
         yield from self.tasks("evaluation")
         for suite in self._settings.suites:
-            if suite.source not in (LOGS, *GENERATORS):
-                yield from (task for task in self._read(suite.source) if _split(suite, task) != "training")
+            if suite.source not in GENERATORS:
+                yield from {
+                    task.id: task for task in self._given(suite) if _split(suite, task) != "training"
+                }.values()
 
     def files(self) -> list[Path]:
-        sources = {suite.source for suite in self._settings.suites}
-        named = (path for source in sources - {LOGS, *GENERATORS} for path in task_files(source))
-        return [*named, *find_files(self._settings.logs.paths if LOGS in sources else ())]
-
-    def may_train_on(self, question: Question) -> bool:
-        """False for the part of the logs that a `logs` suite keeps for judging."""
-        of_logs = [
-            suite for suite in self._settings.suites if suite.source == LOGS and _is_checkable(question)
-        ]
-        return all(_split(suite, question) == "training" for suite in of_logs)
+        sources = {suite.source for suite in self._settings.suites} - {LOGS, *GENERATORS}
+        return [path for source in sources for path in task_files(source)]
 
     def _asked(self, suite: SuiteSettings, split: Split, draw: str, count: int) -> Iterator[list[Task]]:
         if not count:
@@ -90,7 +83,7 @@ class Suites:
         if suite.source in GENERATORS:
             problems = islice(_generated(suite, split, Random(f"{suite.source}/{split}/{draw}")), count)
         else:
-            tasks = self._logged_tasks() if suite.source == LOGS else self._read(suite.source)
+            tasks = self._given(suite)
             wanted = {split} if self._with_rollout or split != "evaluation" else {split, "rollout"}
             drawn = _lowest_ranked((task for task in tasks if _split(suite, task) in wanted), draw, count)
             problems = (Problem(_instructed(task, suite)) for task in drawn)
@@ -98,12 +91,12 @@ class Suites:
             asked = askings(problem, split, Random(f"{draw}/{problem.task.id}"), claims=suite.claims)
             yield [task.model_copy(update={"field": field_name(suite.field or task.field)}) for task in asked]
 
-    def _logged_tasks(self) -> Iterator[Task]:
+    def _given(self, suite: SuiteSettings) -> Iterable[Task]:
+        if suite.source != LOGS:
+            return self._read(suite.source)
         logs = self._settings.logs
-        for interaction in filter(
-            _is_checkable, read_interactions(logs.paths, logs, SetAside(), self._settings.fields)
-        ):
-            yield _task_of(interaction)
+        records = read_interactions(logs.paths, logs, SetAside(), self._settings.fields)
+        return map(_task_of, filter(_is_checkable, records))
 
 
 def _require_source(suite: SuiteSettings, settings: Settings) -> None:

@@ -14,6 +14,7 @@ from .options import (
     FieldName,
     Overrides,
     log_flags,
+    refuse_to_overwrite,
     refuse_without,
     settings_from,
     workspace_from,
@@ -63,18 +64,14 @@ def pairs(
         return
     if out is None:
         raise InputError("--out is missing: verdigris pairs LOG... --out FILE.")
-    from ...core.files import require_new_file
     from ...data.checks.checker import Checker
-    from ...data.readers.task_files import read_tasks, task_files
+    from ...data.readers.task_files import read_tasks
     from ...data.suites.suites import Suites
     from ..file_commands import make_pairs
 
     settings = settings_from(config, overrides, **log_flags(columns, field))
     named = [task for source in held_out or () for task in read_tasks(source, fields=settings.fields)]
-    suites = Suites(settings)
-    require_new_file(
-        out, [*suites.files(), *(path for source in held_out or () for path in task_files(source))]
-    )
+    refuse_to_overwrite(out, config, settings, held_out or ())
     with Checker(settings.checks, settings.fields) as checker:
         make_pairs(
             logs,
@@ -83,6 +80,6 @@ def pairs(
             log_settings=settings.logs,
             pair_settings=settings.pairs,
             fields=settings.fields,
-            held_out=[*named, *suites.held_out()],
+            held_out=[*named, *Suites(settings).held_out()],
             seed=settings.seed,
         )

@@ -8,7 +8,15 @@ from typer import Exit, Option
 
 from ...core.errors import ExitStatus, InputError
 from .cycle import advance
-from .options import AsJson, Config, Overrides, refuse_without, settings_from, workspace_from
+from .options import (
+    AsJson,
+    Config,
+    Overrides,
+    refuse_to_overwrite,
+    refuse_without,
+    settings_from,
+    workspace_from,
+)
 
 _STATUSES = {
     "promote": ExitStatus.DONE,
@@ -55,7 +63,7 @@ def evaluate(
     overrides: Overrides = None,
 ) -> None:
     """Have one model, local or behind an endpoint, answer the evaluation items."""
-    from ...core.files import require_new_file, staged, write_records
+    from ...core.files import staged, write_records
     from ...core.progress import notice
     from ...data.checks.checker import Checker
     from ...data.suites.suites import Suites
@@ -71,7 +79,7 @@ def evaluate(
         **as_given,
     )
     suites = Suites(settings, with_rollout=not suite)
-    require_new_file(out, suites.files())
+    refuse_to_overwrite(out, config, settings)
     suites.require_evaluation()
     ask = answering.remote_asker(endpoint, settings) if endpoint else answering.local_asker(settings, adapter)
     with staged(out) as draft, Checker(settings.checks, settings.fields) as checker:

@@ -1,6 +1,7 @@
 """Options that several subcommands share."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -64,3 +65,21 @@ def refuse_without(needed: str, **flags: object) -> None:
     for name, value in flags.items():
         if value not in (None, False):
             raise InputError(f"--{name.replace('_', '-')} needs {needed}.")
+
+
+def refuse_to_overwrite(
+    out: Path, config: Path | None, settings: "Settings", tasks: Sequence[str] = ()
+) -> None:
+    """`out` may be none of the files that the settings or the command read."""
+    from ...core.files import require_new_file
+    from ...core.settings.loading import DEFAULT_FILE
+    from ...data.readers.paths import find_files
+    from ...data.readers.task_files import task_files
+    from ...data.suites.suites import Suites
+
+    inputs = [config or DEFAULT_FILE, *Suites(settings).files()]
+    inputs += [path for source in tasks for path in task_files(source)]
+    for pattern in (*settings.logs.paths, *settings.pairs.files):
+        with suppress(InputError):  # What is not there cannot be lost.
+            inputs += find_files([pattern])
+    require_new_file(out, filter(Path.exists, inputs))

@@ -19,7 +19,7 @@ def frozen_results(cycle: Cycle) -> list[ItemResult] | None:
     try:
         return load_baseline(cycle.files.baseline, _key(cycle))
     except InputError as error:
-        raise InputError(f"{error} Undo the change, or run `verdigris cycle --new`.") from error
+        raise InputError(f"{error} Undo the change, or run `verdigris cycle`.") from error
 
 
 def _run(cycle: Cycle) -> list[Path]:

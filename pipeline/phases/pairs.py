@@ -31,10 +31,9 @@ def _inputs(cycle: Cycle) -> object:
 
 def _run(cycle: Cycle) -> list[Path]:
     workspace, files = cycle.workspace, cycle.files
-    settings, may_train_on, set_aside = workspace.settings, workspace.suites.may_train_on, SetAside()
-    checked = read_records(files.verdicts, CheckedInteraction)
+    settings, set_aside = workspace.settings, SetAside()
     report = build_pairs(
-        (item for item in checked if may_train_on(item.interaction)),
+        read_records(files.verdicts, CheckedInteraction),
         files.pairs,
         checker=workspace.checker,
         settings=settings.pairs,

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ...core.files import read_record, staged, write_record
 from ...core.records import ModelVersion
+from ...core.settings.pairs import LogSettings
 from ...data.readers.preferences import read_pairs
 from ...inference.adapter_files import REPORT, adapter_hash
 from ...training.report import TrainingReport
@@ -16,7 +17,7 @@ def _inputs(cycle: Cycle) -> object:
     return (
         settings.train.model_dump(exclude=settings.train.HOW_IT_RUNS),
         settings.seed,
-        settings.model.precision,
+        cycle.workspace.precision,
     )
 
 
@@ -25,7 +26,10 @@ def _run(cycle: Cycle) -> list[Path]:
     settings, blue = workspace.settings, workspace.verified_adapter(cycle.blue)
     if needs_launch(settings):
         workspace.release_model()
-        launch_training(settings, workspace.checkpoint.name, str(cycle.files.pairs), draft, blue)
+        own_format = settings.model_copy(
+            update={"logs": LogSettings()}
+        )  # The column mapping is not for our pairs.
+        launch_training(own_format, workspace.checkpoint.name, str(cycle.files.pairs), draft, blue)
     else:
         from ...training.trainer import train
 

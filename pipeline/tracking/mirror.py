@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from mlflow import MlflowClient
@@ -36,7 +37,13 @@ class Mirror:
     def sync(self, *, running: bool) -> None:
         cycles = self._workspace.store.cycles()
         for record in cycles:
-            self._sync_cycle(record, running and record is cycles[-1])
+            with suppress(FileNotFoundError):  # A cycle whose folder was deleted has nothing more to show.
+                self._sync_cycle(record, running and record is cycles[-1])
+        if cycles:
+            serving, last = self._workspace.store.serving(), cycles[-1]
+            blue = serving.version if serving else ModelVersion(base_hash=last.blue.base_hash)
+            number = self._register(blue, self._runs[digest(last.number, last.time)].info.run_id)
+            self._client.set_registered_model_alias(self._name, "blue", number)
 
     def _open_experiment(self, uri: str) -> str:
         client = self._client
@@ -63,8 +70,7 @@ class Mirror:
         client, store = self._client, self._workspace.store
         cycle, phases = Cycle(self._workspace, record.number, record.blue), store.phases(record.number)
         key = digest(record.number, record.time)
-        is_last = record.number == len(store.cycles())
-        state = digest(record, phases, running, is_last and store.deployments())
+        state = digest(record, phases, running)
         if key not in self._runs:
             tags = {_KEY: key, "cycle": str(record.number), "blue": record.blue.name}
             self._runs[key] = client.create_run(
@@ -93,11 +99,10 @@ class Mirror:
             number = self._register(cycle.green, children["train"].info.run_id)
             client.set_model_version_tag(self._name, number, "outcome", outcome)
             client.set_registered_model_alias(self._name, "green", number)
-        if is_last:
-            serving = store.serving()
-            blue = serving.version if serving else ModelVersion(base_hash=record.blue.base_hash)
-            client.set_registered_model_alias(self._name, "blue", self._register(blue, run_id))
-        client.update_run(run_id, "RUNNING") if running else client.set_terminated(run_id)
+        if running:
+            client.update_run(run_id, "RUNNING")
+        else:
+            client.set_terminated(run_id)
         for tag, value in ((_NOTE, "\n\n".join(notes)), ("outcome", outcome), (_STATE, state)):
             client.set_tag(run_id, tag, value)
         parent.data.tags[_STATE] = state

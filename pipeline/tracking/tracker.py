@@ -22,12 +22,13 @@ class Tracker:
             return
         silence_mlflow()
         from mlflow.exceptions import MlflowException
+        from sqlalchemy.exc import SQLAlchemyError
 
         from .mirror import Mirror
 
         try:
             self._mirror = self._mirror or Mirror(self._workspace)
             self._mirror.sync(running=running)
-        except (MlflowException, OSError) as error:
+        except (MlflowException, SQLAlchemyError, ImportError, OSError) as error:
             self._failed = True
             notice(f"MLflow was not updated, and the next run will catch up: {str(error)[:300]}")

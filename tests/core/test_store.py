@@ -5,7 +5,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from verdigris.core.errors import InputError
+from verdigris.core.errors import InputError, VerdigrisError
 from verdigris.core.files import staged
 from verdigris.core.records import ModelVersion
 from verdigris.core.store import Store
@@ -33,20 +33,43 @@ def test_a_store_from_a_later_release_is_refused(tmp_path):
 
 def test_rollbacks_walk_back_and_never_return_to_what_was_taken_back(tmp_path):
     store = Store(tmp_path / "state.db")
-    store.promote(1, version("a"), "")
-    store.promote(2, version("b"), "")
+    store.promote(1, version(None), version("a"), "")
+    store.promote(2, version("a"), version("b"), "")
     assert store.roll_back("").version == version("b")
-    store.promote(3, version("c"), "")
+    store.promote(3, version("a"), version("c"), "")
     assert store.roll_back("").version == version("c")
     assert store.serving().version == version("a")
     store.roll_back("")
     assert store.serving() is None
 
 
-def test_each_new_candidate_is_another_try(tmp_path):
+def test_a_green_is_not_promoted_over_a_blue_that_it_never_met(tmp_path):
     store = Store(tmp_path / "state.db")
-    tries = [("s", "a"), ("s", "b"), ("s", "a"), ("other", "b"), ("s", "c")]
-    assert [store.gate_attempt(*each) for each in tries] == [1, 2, 1, 1, 3]
+    store.promote(1, version(None), version("a"), "")
+    store.roll_back("")
+    with pytest.raises(VerdigrisError, match="rolled back while"):
+        store.promote(2, version("a"), version("b"), "")
+    assert store.serving() is None
+
+
+def test_tries_are_counted_by_the_problems_that_they_share(tmp_path):
+    store = Store(tmp_path / "state.db")
+    tries = [
+        ("a", 0, 50),
+        ("b", 0, 50),
+        ("a", 0, 50),
+        ("grown", 0, 900),
+        ("fresh", 1000, 1050),
+        ("half", 25, 75),
+    ]
+    numbers = [store.gate_attempt(name, set(map(str, range(*span)))) for name, *span in tries]
+    assert numbers == [1, 2, 1, 3, 1, 4]
+
+
+def test_a_damaged_store_is_named(tmp_path):
+    (tmp_path / "state.db").write_text("no database" * 99)
+    with pytest.raises(InputError, match=r"state\.db: cannot open it"):
+        Store(tmp_path / "state.db")
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

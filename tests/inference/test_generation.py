@@ -6,6 +6,8 @@ import torch
 from verdigris.core.errors import InputError
 from verdigris.core.records import Question
 from verdigris.core.settings.models import DecodingSettings
+from verdigris.inference.attention import Layer
+from verdigris.inference.decode_cache import DecodeCache
 from verdigris.inference.generation import generate
 
 SYSTEM = {"role": "system", "content": "Give the answer, please."}
@@ -98,3 +100,15 @@ def test_an_adapter_of_another_shape_is_refused_and_leaves_the_model_usable(tiny
         with pytest.raises(InputError, match="does not fit this base"):
             model.use(random_adapter(other))
     assert generate(model, QUESTIONS, settings) == before
+
+
+def test_decoding_in_half_precision_tells_large_scores_apart():
+    torch.manual_seed(0)
+    query, states = (torch.randn(2, 1, 16) + 8).bfloat16(), torch.randn(2, 2, 13, 16).bfloat16()
+    states[0] = states[0] / 8 + 8  # Keys with a large common part, as a key bias gives.
+    cache = DecodeCache(4, [8], 1, torch.device("cpu"))
+    cache.shared[0] = states[:, :, :4]
+    cache.store_prompts(0, torch.zeros(8, dtype=torch.long), torch.arange(8), states[:, :, 4:12])
+    found = cache.attend(Layer(0, 0.25, None, None), query, *states[:, :, 12:])
+    expected = torch.nn.functional.scaled_dot_product_attention(query.float(), *states.float())
+    torch.testing.assert_close(found.float(), expected.transpose(0, 1), atol=0.02, rtol=0)

@@ -100,6 +100,7 @@ def test_train_never_learns_secrets_or_error_text(verdigris, write_lines, tiny_m
         ("check --json", "needs a log"),
         ("pairs log.jsonl --held-out pairs.jsonl --out pairs.jsonl", "would be overwritten"),
         ("evaluate --model MODEL --suite log.jsonl --out log.jsonl", "log.jsonl"),
+        ("evaluate --out log.jsonl --set logs.paths=[log.jsonl]", "would be overwritten"),
         ("pairs log.jsonl", "--out is missing"),
         ("pairs log.jsonl --out p.jsonl --column response", "response=output"),
         ("train --base MODEL --pairs log.jsonl --out green", "log.jsonl"),

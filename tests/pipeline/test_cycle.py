@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -140,13 +141,8 @@ def test_a_phase_whose_output_does_not_read_back_is_not_marked_done(verdigris, c
 
 
 def test_logs_alone_are_enough_and_their_judged_part_is_never_trained_on(verdigris, configure, write_lines):
-    answers = (
-        {"prompt": f"What is in box {n}?", "response": f"The answer is {said}", "reference": "7"}
-        for n in range(240)
-        for said in (3, 7)
-    )
     configure(
-        logs={"paths": [write_lines("log.jsonl", answers)]},
+        logs={"paths": [write_lines("log.jsonl", box_log(240))]},
         suites=[{"source": "logs", "claims": False, "collect": 0}],
     )
     assert verdigris("gate").status == 0
@@ -220,3 +216,58 @@ def test_an_export_whose_tuning_is_rounded_away_is_refused(verdigris, configure,
     result = verdigris("export", "--format", "merged", "--adapter", "faint", "--out", "out")
     assert result.status in (3, 4) and "Nothing was exported" in result.out
     assert not [path for path in tmp_path.iterdir() if "out" in path.name]
+
+
+def box_log(count):
+    return [
+        {"prompt": f"What is in box {n}?", "response": f"The answer is {said}", "reference": "7"}
+        for n in range(count)
+        for said in (3, 7)
+    ]
+
+
+def test_judged_logs_reach_no_pair_by_another_route(verdigris, configure, write_lines):
+    from verdigris.core.settings.loading import load_settings
+    from verdigris.data.suites.suites import Suites
+
+    imported = (
+        {"prompt": f"What is in box {n}?", "chosen": "Seven", "rejected": "Three"} for n in range(200)
+    )
+    configure(
+        logs={"paths": [write_lines("log.jsonl", box_log(200))]},
+        pairs={"files": [write_lines("theirs.jsonl", imported)]},
+        suites=[{"source": "logs", "claims": False, "collect": 0, "evaluation": 5}],
+    )
+    served = {task.prompt for task in Suites(load_settings(None)).traffic(1)}
+    assert verdigris("pairs").status == verdigris("pairs", "log.jsonl", "--out", "out.jsonl").status == 0
+    for path in (CYCLE / "pairs.jsonl", "out.jsonl"):
+        trained = {pair["prompt"] for pair in lines(path)}
+        assert len(served) > 25 and len(trained) > 80 and not served & trained
+
+
+def test_the_next_cycle_does_not_undo_a_rollback(verdigris, configure, write_lines, mlflow):
+    judged = write_lines("judged.jsonl", box_log(2000)[100::2])
+    configure(
+        logs={"paths": [write_lines("log.jsonl", box_log(30))]},
+        suites=[{"source": judged, "held_out": True, "claims": False, "evaluation": 60}],
+    )
+    assert verdigris("cycle").status == 0
+    shutil.rmtree(CYCLE)  # Tidying up must not stop MLflow from following.
+    assert verdigris("rollback").status == 0
+    assert alias(mlflow(), "blue").startswith("base-")
+    result = verdigris("cycle")
+    assert (result.status, status(verdigris)["adapter"]) == (3, None)
+    assert "which was rolled back" in result.err
+
+
+def test_logs_that_grow_do_not_wedge_an_unfinished_cycle(verdigris, configure, write_lines):
+    configure(
+        logs={"paths": [write_lines("log.jsonl", box_log(200))]},
+        suites=[{"source": "logs", "claims": False, "collect": 0}],
+    )
+    verdigris("baseline")
+    write_lines("log.jsonl", box_log(230))
+    assert verdigris("gate").status == 2
+    result = verdigris("cycle")
+    assert "suite (was" in result.err and "gate" in ran(result)
+    assert len(status(verdigris)["cycles"]) == 2
