@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from .section import Section
 
@@ -15,6 +15,12 @@ class SandboxSettings(Section):
     seconds: float = Field(default=5.0, gt=0, description="Processor time that one answer's code may take.")
     memory_mb: int = Field(default=512, ge=64, description="Memory that one answer's code may take, in MB.")
     workers: int | None = Field(default=None, ge=1, description="Answers run at once; null for one per core.")
+
+    @field_validator("backend", mode="before")
+    @classmethod
+    def _bare_off(cls, value: object) -> object:
+        """YAML reads an unquoted `off` as false."""
+        return "off" if value is False else value
 
     @property
     def patience(self) -> float:

@@ -14,7 +14,9 @@ from .notation import (
     Number,
     decimal_places,
     decimal_value,
+    is_conversion,
     is_rounding,
+    measure_at,
     nearly_equal,
     plain,
     show_number,
@@ -32,6 +34,9 @@ _IS = re.compile(
 )
 _OPERATOR = re.compile(r"[\d)%] ?(?:[-+*/^(]|% ?\d)")
 _NUMBER = re.compile(DECIMAL)
+_YEARS = re.compile(r"[12]\d{3}-[12]\d{3}")
+_PERCENT_ON_TOP = re.compile(r"([-+]) ?([\d.]+%)$")
+_SAID_ROUNDED = re.compile(r"(?: [a-z]{1,15})?[ ,(]{1,3}(?:rounded|roughly|approx|to the nearest)")
 _FRACTION_AS_DIVISOR = re.compile(r"/ (\d+ ?/ ?\d+)")
 # What shows that a run is only part of a larger expression, as in `x + 3 + 4` or `half of 4 + 6`.
 _CONTINUES_LEFT = re.compile(
@@ -133,17 +138,39 @@ def _holds(step: Step) -> bool:
         readings.append(Fraction(step.worked, _UNIT_SIZES[step.unit]))
     if xor := re.fullmatch(r"(\d+) ?\^ ?(\d+)", step.left):
         readings.append(int(xor[1]) ^ int(xor[2]))
+    if _YEARS.fullmatch(step.left):
+        readings.append(-step.worked)
     # In `3 / 1/4`, spaces show that the divisor is a fraction.
     if (regrouped := evaluate(_FRACTION_AS_DIVISOR.sub(r"/(\1)", step.left))) is not None:
         readings.append(regrouped)
-    if step.stated in readings:
+    # As on a calculator, `50 + 10%` is 55.
+    share = _PERCENT_ON_TOP.search(step.left)
+    if share and (raised := evaluate(f"({step.left[: share.start()]})*(1{share[1]}{share[2]})")) is not None:
+        readings.append(raised)
+    if step.stated in readings or (measure_at(step.unit, 0) and is_conversion(step.stated, step.worked)):
         return True
     if _OPERATOR.search(step.right):
         # `3 + 4 = 7 * 2 = 14` carries a running total: only the first number answers the left side.
         first = _NUMBER.match(step.right)
-        return first is not None and decimal_value(first[0]) in readings
+        return (first is not None and decimal_value(first[0]) in readings) or _rounds_a_part(step)
     shown = step.stated * 100 if step.right.endswith("%") else step.stated
     return any(is_rounding(shown, value, decimal_places(step.right.rstrip("%)"))) for value in readings)
+
+
+def _rounds_a_part(step: Step) -> bool:
+    """`1000 * 1.05^10 = 1000 * 1.629` is out by no more than the last digit of its new number."""
+    return any(
+        is_rounding(step.stated * part / step.worked, part, decimal_places(digits))
+        for digits in _NUMBER.findall(step.right)
+        if decimal_places(digits) > 1 and digits not in step.left and step.worked
+        if (part := Fraction(decimal_value(digits)))
+    )
+
+
+def _is_called_rounded(step: Step, text: str) -> bool:
+    return bool(_SAID_ROUNDED.match(text, step.end)) and abs(step.stated - step.worked) * 20 <= abs(
+        step.worked
+    )
 
 
 def check_arithmetic(text: str, question: str) -> Verdict | None:
@@ -151,7 +178,7 @@ def check_arithmetic(text: str, question: str) -> Verdict | None:
     text = spell_equals(text)
     if "=" not in text:
         return None
-    wrong = [step for step in steps_in(text) if not _holds(step)]
+    wrong = [step for step in steps_in(text) if not (_holds(step) or _is_called_rounded(step, text))]
     if not wrong or _OTHER_ARITHMETIC.search(text) or _OTHER_ARITHMETIC.search(question):
         return None
     correction = last_correction(text)

@@ -30,11 +30,19 @@ class AssertionStore(Protocol):
         """Of two with one key, the later in time stays."""
         ...
 
+    def dispute(self, rival: Assertion) -> None:
+        """Forgets a different claim with that key, unless it is the later one."""
+        ...
+
     def flush(self) -> None: ...
 
     def find(self, key: str, signature: str) -> list[Assertion]:
         """The one with that key, or else the latest with that signature."""
         ...
+
+
+def _is_disputed(held: Assertion | None, rival: Assertion) -> bool:
+    return held is not None and held.claim != rival.claim and held.time <= rival.time
 
 
 class MemoryStore:
@@ -48,10 +56,17 @@ class MemoryStore:
             self._by_key.move_to_end(assertion.key)
             self._keys.setdefault(assertion.signature, {})[assertion.key] = None
         if len(self._by_key) > MOST_IN_MEMORY:
-            _, oldest = self._by_key.popitem(last=False)
-            del self._keys[oldest.signature][oldest.key]
-            if not self._keys[oldest.signature]:
-                del self._keys[oldest.signature]
+            self._forget(next(iter(self._by_key)))
+
+    def dispute(self, rival: Assertion) -> None:
+        if _is_disputed(self._by_key.get(rival.key), rival):
+            self._forget(rival.key)
+
+    def _forget(self, key: str) -> None:
+        signature = self._by_key.pop(key).signature
+        del self._keys[signature][key]
+        if not self._keys[signature]:
+            del self._keys[signature]
 
     def flush(self) -> None:
         """Nothing is written."""
@@ -75,7 +90,13 @@ class DatabaseStore:
         self._engine = engine
         # A transaction for each claim would cost more than all the checks together.
         self._unwritten: dict[str, Assertion] = {}
+        self._disputes: list[Assertion] = []
         self._unwritten_signatures: set[str] = set()
+        self._delete_disputed = assertions.delete().where(
+            assertions.c.key == bindparam("key"),
+            assertions.c.claim != bindparam("claim"),
+            assertions.c.time <= bindparam("time"),
+        )
         rows = select(*(assertions.c[name] for name in Assertion._fields))
         self._by_key = rows.where(assertions.c.key == bindparam("key"))
         alike = rows.where(assertions.c.signature == bindparam("signature"))
@@ -94,11 +115,23 @@ class DatabaseStore:
         if len(self._unwritten) >= _BATCH:
             self.flush()
 
+    def dispute(self, rival: Assertion) -> None:
+        if _is_disputed(self._unwritten.get(rival.key), rival):
+            del self._unwritten[rival.key]
+        self._disputes.append(rival)
+        self._unwritten_signatures.add(rival.signature)
+        if len(self._disputes) >= _BATCH:
+            self.flush()
+
     def flush(self) -> None:
-        if self._unwritten:
+        if self._unwritten or self._disputes:
+            changes = ((self._delete_disputed, self._disputes), (self._upsert, self._unwritten.values()))
             with self._engine.begin() as connection:
-                connection.execute(self._upsert, [each._asdict() for each in self._unwritten.values()])
+                for statement, rows in changes:
+                    if rows:
+                        connection.execute(statement, [each._asdict() for each in rows])
             self._unwritten.clear()
+            self._disputes.clear()
             self._unwritten_signatures.clear()
 
     def find(self, key: str, signature: str) -> list[Assertion]:

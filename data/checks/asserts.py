@@ -45,16 +45,22 @@ for _case, _trace in _outcome.failures + _outcome.errors:
 """
 
 
-def _is_main_guard(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and ast.unparse(node.test) in (
-        "__name__ == '__main__'",
-        "'__main__' == __name__",
-    )
-
-
 def _takes_nothing(node: ast.AST) -> bool:
     return isinstance(node, ast.FunctionDef) and not (
         node.args.args or node.args.kwonlyargs or node.args.posonlyargs
+    )
+
+
+def _is_test(node: ast.AST) -> bool:
+    """A test class or method in pytest's style, which needs no fixture."""
+    if isinstance(node, ast.ClassDef):
+        prepared = any(getattr(each, "name", "").startswith(("setup", "__init__")) for each in node.body)
+        plain = not (node.bases or prepared or any(getattr(each, "decorator_list", ()) for each in node.body))
+        return node.name.startswith("Test") and plain
+    return (
+        isinstance(node, ast.FunctionDef)
+        and node.name.startswith("test")
+        and ast.unparse(node.args) == "self"
     )
 
 
@@ -62,12 +68,14 @@ def _statements(nodes: Sequence[ast.AST], in_solution: bool = False) -> Iterator
     """Each statement, and whether it is inside a function that takes arguments, as a precondition is."""
     for node in nodes:
         yield node, in_solution
-        inside = in_solution or (isinstance(node, DEFINITIONS) and not _takes_nothing(node))
+        inside = in_solution or (
+            isinstance(node, DEFINITIONS) and not (_takes_nothing(node) or _is_test(node))
+        )
         for part in ("body", "orelse", "finalbody", "handlers", "cases"):
             yield from _statements(getattr(node, part, ()), inside)
 
 
-def _names(node: ast.AST) -> set[str]:
+def names_in(node: ast.AST) -> set[str]:
     return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
@@ -83,15 +91,15 @@ def own_tests(sources: Sequence[Source]) -> set[ast.Assert]:
         if in_solution:
             continue
         if isinstance(node, ast.Assert):
-            if _names(node.test) & tried and not _is_vacuous(node.test, defined):
+            if names_in(node.test) & tried and not _is_vacuous(node.test, defined):
                 tests.add(node)
         elif isinstance(node, ast.Assign | ast.AnnAssign | ast.Expr):
             # A result, or a list changed in place, carries the answer's work to a later assert.
-            names = _names(node)
+            names = names_in(node)
             if names & tried or isinstance(node.value, ast.Lambda):
                 tried |= names
-        elif isinstance(node, ast.For) and _names(node.iter) & tried:
-            tried |= _names(node.target)
+        elif isinstance(node, ast.For) and names_in(node.iter) & tried:
+            tried |= names_in(node.target)
     return tests
 
 
@@ -143,24 +151,6 @@ def instrument(source: Source, tests: set[ast.Assert] | None) -> str:
     return "".join(pieces) + code[position:].decode()
 
 
-def without_demonstration(source: Source, tests: set[ast.Assert]) -> Source:
-    """Blanks `if __name__ == "__main__":` blocks that test nothing: they read input, parse flags and exit."""
-    if "__main__" not in source.text:
-        return source
-    testers = {
-        node.name
-        for node in source.tree.body
-        if isinstance(node, ast.FunctionDef) and not tests.isdisjoint(ast.walk(node))
-    }
-    lines, body = source.text.split("\n"), list(source.tree.body)
-    for guard in filter(_is_main_guard, source.tree.body):
-        if tests.isdisjoint(ast.walk(guard)) and not _names(guard) & testers:
-            first, last = guard.lineno - 1, guard.end_lineno or guard.lineno
-            lines[first:last] = [""] * (last - first)
-            body.remove(guard)
-    return Source("\n".join(lines), ast.Module(body, []))
-
-
 def calls_to_tests(source: Source, owner: str) -> str:
     """Code that runs the test functions and unittest cases which `source` defines and never runs itself."""
     calls: list[str] = []
@@ -168,6 +158,9 @@ def calls_to_tests(source: Source, owner: str) -> str:
         if isinstance(node, ast.FunctionDef) and node.name.startswith("test") and _takes_nothing(node):
             if not node.decorator_list and source.text.count(f"{node.name}()") == 1:
                 calls.append(f"{node.name}()")
+        elif isinstance(node, ast.ClassDef) and _is_test(node):
+            methods = [each for each in node.body if isinstance(each, ast.FunctionDef) and _is_test(each)]
+            calls += [f"{node.name}().{method.name}()" for method in methods]
         elif isinstance(node, ast.ClassDef) and any(
             ast.unparse(base).endswith("TestCase") for base in node.bases
         ):

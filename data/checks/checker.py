@@ -20,11 +20,12 @@ from .cross_session import CrossSession
 from .custom import CustomCheck
 from .markdown import Document, parse_markdown, question_text, without_reasoning
 from .notation import plain
-from .reference import Reading, bare_reference, check_reference, check_working, compare
+from .reference import Reading, bare_reference, check_reference, compare
 from .schema import check_schema
 from .symbolic import Algebra
-from .unusable import is_server_error, why_unusable
+from .unusable import breaks_off, is_server_error, why_unusable
 from .verdicts import combine, contradiction, unknown
+from .working import check_working
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
@@ -44,7 +45,8 @@ class _Case:
     optional: list[Verdict | None]
     running: Future[Verdict] | None = None
     claim: str | None = None
-    """The reference, to be remembered if the answer passes."""
+    """The reference, if it is to be remembered."""
+    agrees: bool = False
     unanchored: Reading | None = None
     """Set if nothing is known about the right answer, so that earlier claims may help."""
 
@@ -90,12 +92,15 @@ class Checker:
 
     def check(self, interaction: Interaction, *, evaluation: bool = False) -> Verdict:
         """With `evaluation`, earlier answers play no part, and own asserts cannot confirm an answer."""
-        return self._finish(self._begin(interaction, evaluation))
+        return self._finish(self._begin(interaction, evaluation, remember=True))
 
     def check_all(
-        self, interactions: Iterable[Interaction], *, evaluation: bool = False
+        self, interactions: Iterable[Interaction], *, evaluation: bool = False, remember: bool = True
     ) -> Iterator[CheckedInteraction]:
-        """The verdicts of `check`, in order, while the code of later answers already runs."""
+        """The verdicts of `check`, in order, while the code of later answers already runs.
+
+        Without `remember`, earlier claims are read and never changed.
+        """
         waiting = deque[_Case]()
 
         def finish_first() -> CheckedInteraction:
@@ -103,7 +108,7 @@ class Checker:
             return CheckedInteraction(interaction=case.interaction, verdict=self._finish(case))
 
         for interaction in interactions:
-            waiting.append(self._begin(interaction, evaluation))
+            waiting.append(self._begin(interaction, evaluation, remember))
             while waiting and (
                 len(waiting) > _LOOKAHEAD or not waiting[0].running or waiting[0].running.done()
             ):
@@ -111,7 +116,7 @@ class Checker:
         while waiting:
             yield finish_first()
 
-    def _begin(self, interaction: Interaction, evaluation: bool) -> _Case:
+    def _begin(self, interaction: Interaction, evaluation: bool, remember: bool) -> _Case:
         response = without_reasoning(interaction.response)
         if response is None:
             return _Case(interaction, [_CUT_OFF], [])
@@ -126,6 +131,8 @@ class Checker:
             return _Case(interaction, [_CUT_OFF], [check_arithmetic(whole, question)])
 
         case = _Case(interaction, [], [check_arithmetic(text, question)])
+        if not document.blocks and breaks_off(text):
+            case.required.append(_CUT_OFF)
         reading = Reading(document.prose, text, question)
         reference = bare_reference(interaction.reference or "") or implied_reference(question)
         remembering = self._memory is not None and not evaluation
@@ -133,7 +140,8 @@ class Checker:
             verdict = self._against_reference(reading, document, reference)
             # Beside tests, a reference is often a model solution, which no answer repeats.
             (case.optional if interaction.tests else case.required).append(verdict)
-            case.claim = reference if remembering and verdict.status == "passed" else None
+            case.agrees = verdict.status == "passed"
+            case.claim = reference if remembering and remember else None
         else:
             case.optional.append(check_working(reading))
             if remembering and not (interaction.tests or interaction.json_schema or document.blocks):
@@ -174,8 +182,8 @@ class Checker:
             )
             case.optional.append(earlier)
         verdict = combine(case.required, case.optional)
-        if self._memory and case.claim and verdict.status == "passed":
-            self._memory.remember(case.interaction, case.claim)
+        if self._memory and case.claim:
+            self._memory.remember(case.interaction, case.claim, case.agrees and verdict.status == "passed")
         return verdict
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from ...core.records import Verdict
 from ..sandbox.program import Outcome, Program, SandboxError
 from ..sandbox.sandbox import Sandbox
-from .asserts import HELPERS, TALLY, calls_to_tests, instrument, own_tests, without_demonstration
-from .code_blocks import AnswerCode, answer_code, parse_python
+from .asserts import HELPERS, TALLY, calls_to_tests, instrument, own_tests
+from .code_blocks import DEFINITIONS, AnswerCode, answer_code, parse_python
 from .complexity_claims import Claim, time_claim
+from .demonstrations import without_demonstrations
 from .growth import check_growth
 from .markdown import Document
 from .verdicts import contradiction, excerpt, passed, unknown
@@ -33,6 +34,7 @@ class CodeJob:
     expects_task_asserts: bool
     has_own_tests: bool
     own_tests_confirm: bool
+    defines_only_tests: bool
     claim: Claim | None
 
 
@@ -66,7 +68,7 @@ def plan_code(
 
 def _job(code: AnswerCode, tests: tuple[str, ...], claim: Claim | None, evaluation: bool) -> CodeJob:
     own = own_tests(code.own)
-    sources = [without_demonstration(source, own) for source in code.own]
+    sources = without_demonstrations(code.own, own)
     steps = [(source.text, source.text) for source in code.given]
     answer_steps = range(len(steps), len(steps) + len(sources))
     steps += [(instrument(source, own), source.text) for source in sources]
@@ -79,6 +81,7 @@ def _job(code: AnswerCode, tests: tuple[str, ...], claim: Claim | None, evaluati
             steps.append((calls, ""))
     # An assert that confirms nothing can still fail.
     asserts = any(isinstance(node, ast.Assert) for source in sources for node in source.tree.body)
+    defined = [node.name for source in sources for node in source.tree.body if isinstance(node, DEFINITIONS)]
     return CodeJob(
         steps=tuple(step for step, _ in steps),
         originals=tuple(original for _, original in steps),
@@ -87,6 +90,7 @@ def _job(code: AnswerCode, tests: tuple[str, ...], claim: Claim | None, evaluati
         expects_task_asserts=any(step != original for step, original in steps[first_test:]),
         has_own_tests=bool(own or own_calls or asserts),
         own_tests_confirm=not evaluation,
+        defines_only_tests=all(name.lower().startswith("test") for name in defined),
         claim=claim,
     )
 
@@ -131,6 +135,8 @@ def _unfinished(job: CodeJob, outcome: Outcome) -> Verdict:
         return unknown(kind, f"The code is a fragment that cannot run by itself ({error}).")
     if not (job.has_task_tests or job.has_own_tests):
         return unknown(kind, "The code does not run by itself, and nothing tests it.")
+    if outcome.error == "NameError" and job.defines_only_tests and not job.has_task_tests:
+        return unknown(kind, f"The code tests something that is not part of the answer ({error}).")
     if outcome.status != "raised":
         return contradiction(
             kind, 0.7, f"The code does not finish its tests within the {outcome.status} limit."

@@ -4,7 +4,7 @@ import ast
 import re
 import textwrap
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .markdown import Block, Document, parse_markdown
 
@@ -18,6 +18,9 @@ _COUNTEREXAMPLE = re.compile(
     re.IGNORECASE,
 )
 _REPAIR = re.compile(r"\b(?:fix|fixed|corrected|correct version|instead)\b", re.IGNORECASE)
+_INTERACTIVE = re.compile(r"^[!%][a-z].*|^>>> (?s:.*)", re.MULTILINE)
+_HEADER = re.compile(r".*:|def [^:]*\(.*\)(?: ->[^:]*)?")
+_SKETCH = re.compile(r"(?<![\w'\"])<[A-Za-z][\w -]{0,40}>|, \.\.\. \w|\A\s*(?:elif|else|except|finally)\b")
 _DEFINED = re.compile(r"^(?:(?:async )?def|class) (\w+)", re.MULTILINE)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
@@ -60,7 +63,7 @@ def python_blocks(document: Document) -> list[Block]:
         block
         for block in document.blocks
         if (block.language in _PYTHON or (not block.language and _LOOKS_LIKE_PYTHON.search(block.code)))
-        and not block.code.lstrip().startswith((">>>", "$ ", "pip ", "!pip ", "%", "Traceback"))
+        and not block.code.lstrip().startswith((">>>", "$ ", "pip ", "%", "Traceback"))
         and block.code.strip()
     ]
 
@@ -76,7 +79,10 @@ def answer_code(document: Document, question: str, has_tests: bool) -> AnswerCod
     if not stubs and _LOOKS_LIKE_PYTHON.search(question):
         stubs = [question]
     if blocks:
-        texts = _put_forward(blocks, question)
+        whole = [block for block in map(_without_interactive_lines, blocks) if not _is_sketch(block)]
+        if not whole and not has_tests:
+            return None
+        texts = _put_forward(whole or blocks, question)
     else:
         # Where code was asked for, it may come bare or in a fence that names no language.
         texts = [block.code for block in document.blocks if not block.language][:1] or [document.prose]
@@ -90,6 +96,20 @@ def answer_code(document: Document, question: str, has_tests: bool) -> AnswerCod
         return None
     given = [_declarations(source, own) for source in map(_parsed, stubs) if source]
     return AnswerCode(tuple(given), tuple(own))
+
+
+def _without_interactive_lines(block: Block) -> Block:
+    if _INTERACTIVE.search(block.code) and not _parsed(block.code):
+        return replace(block, code=_INTERACTIVE.sub("", block.code))
+    return block
+
+
+def _is_sketch(block: Block) -> bool:
+    """Code that explains and was never meant to run: a template, one branch, a bare header or Python 2."""
+    code = textwrap.dedent(block.code)
+    statements = [line for line in code.split("\n") if line.strip() and not line.lstrip().startswith("#")]
+    bare_header = len(statements) == 1 and _HEADER.fullmatch(statements[0].strip())
+    return bool(bare_header or _SKETCH.search(code) or "Python 2" in block.introduction) and not _parsed(code)
 
 
 def _completion(stub: str, body: str) -> Source | None:
@@ -114,7 +134,7 @@ def _put_forward(blocks: list[Block], question: str) -> list[str]:
     for block in blocks:
         words = " ".join(block.code.split())
         warned_of = _COUNTEREXAMPLE.search(block.introduction) and not _REPAIR.search(block.introduction)
-        if not warned_of and words not in seen:
+        if words not in seen and (not warned_of or _is_relied_on(block, blocks)):
             if _REPAIR.search(block.introduction):
                 names = set(_DEFINED.findall(block.code))
                 kept = [code for code in kept if not set() < set(_DEFINED.findall(code)) <= names]
@@ -124,6 +144,13 @@ def _put_forward(blocks: list[Block], question: str) -> list[str]:
         return kept
     # Returning the question's code unchanged is an answer to it; pointing at its fault is not.
     return [blocks[-1].code] if _parsed(blocks[-1].code) or not _COUNTEREXAMPLE.search(question) else [""]
+
+
+def _is_relied_on(block: Block, blocks: list[Block]) -> bool:
+    """Words like "raises on bad input" may introduce the solution. They do if others need its names."""
+    others = "\n".join(other.code for other in blocks if other is not block)
+    names = set(_DEFINED.findall(block.code)) - set(_DEFINED.findall(others))
+    return not names.isdisjoint(re.findall(r"\b(\w+)\(", others))
 
 
 def _only_expressions(source: Source) -> bool:

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 from .stance import SENTENCE_END, clause_before, is_asserted
 
@@ -25,7 +26,8 @@ _BOUND = re.compile(
 _RESOURCE = re.compile(r"\b(?:(time|runtime|runs?|running|operations|steps)|space|memory|storage)\b", re.I)
 _RESOURCE_AFTER = re.compile(
     r"[ $*`)\\]{0,6}(?:(?:in|of|for|extra|additional|auxiliary|total|worst.case) ){0,3}"
-    r"(?:(time|operations|steps)|space|memory|storage)\b(?! ?(?:complexity)?:)( and time)?",
+    r"(?:(time|operations|steps)|space|memory|storage|variables|overhead)\b"
+    r"(?! ?(?:complexity)?:)( and time)?",
     re.IGNORECASE,
 )
 _BOTH = re.compile(r"\b(?:time (?:and|&) space|space (?:and|&) time|both)\b", re.IGNORECASE)
@@ -33,7 +35,7 @@ _BOTH = re.compile(r"\b(?:time (?:and|&) space|space (?:and|&) time|both)\b", re
 _ELSEWHERE = re.compile(
     r"\b(?:naive|na\u00efve|brute.force|unlike|compared (?:to|with)|versus|vs|than|instead of|avoids?"
     r"|avoiding|would|could|alternative|alternatively|impossible|cannot|can't|not possible|no way|beats"
-    r"|can (?:\w+ )?(?:improve|reduce|optimi[sz]e|lower)\w*|possible to)\b|\bfrom\W*$",
+    r"|can (?:\w+ )?(?:improve|reduce|optimi[sz]e|lower)\w*|possible to|using .{1,30} makes)\b|\bfrom\W*$",
     re.IGNORECASE,
 )
 _ELSEWHERE_AFTER = re.compile(
@@ -43,7 +45,14 @@ _ELSEWHERE_AFTER = re.compile(
 )
 # A bound on part of the work, or on lucky inputs, can raise the ceiling but is no claim on the whole.
 _PARTIAL = re.compile(
-    r"\b(?:each|every|per|best|lookups?|insertions?|append|pop|push|membership|access|inner|step \d)\b",
+    r"\b(?:each|every|per|best|lookups?|insertions?|append|pop|push|membership|access|inner|depth|step \d)\b"
+    r"|^\W*(?!running)\w+ing\b.* takes\b",
+    re.IGNORECASE,
+)
+# Bounds below n are mostly said of one operation, so their clause has to speak of the whole.
+_WHOLE = re.compile(
+    r"^\W*$|\b(?:it|this|that|algorithm|function|solution|approach|code|implementation|method|version"
+    r"|complexity|runtime|time|runs?|overall|total|case|binary search)\b",
     re.IGNORECASE,
 )
 _FACTOR = re.compile(r"(log|sqrt)?(?:\^(\d))?(?:n|\((n(?:[+*]n)*)\))(?:\^(\d(?:\.\d+)?))?|\d+|[*()]")
@@ -86,7 +95,7 @@ def time_claim(text: str) -> Claim | None:
         variables = set(re.findall(r"[a-z]", re.sub(r"\\[a-z]+|log|sqrt", "", (bound[1] or "").lower())))
         claims.append(Claim(*growth, len(variables) > 1, bound[0]))
         after = re.split(r"[,.;\n]|\b(?:because|since|as|where)\b", text[end : end + 30])[0]
-        on_the_whole |= not _PARTIAL.search(f"{clause} {after}")
+        on_the_whole |= not _PARTIAL.search(f"{clause} {after}") and bool(growth[0] or _WHOLE.search(clause))
     return max(claims) if on_the_whole else None
 
 
@@ -94,11 +103,20 @@ def _is_about_time(text: str, start: int, end: int) -> bool:
     if after := _RESOURCE_AFTER.match(text, end):
         return bool(after[1] or after[2])
     before = text[max(0, start - 300) : start]
+    if label := _RESOURCE.search(_column_heading(before)):
+        return bool(label[1])
     if _BOTH.search(SENTENCE_END.split(before)[-1]):
         return True
     # The nearest label, which may be a heading on an earlier line.
     labels = list(_RESOURCE.finditer(before))
     return not labels or bool(labels[-1][1])
+
+
+def _column_heading(before: str) -> str:
+    """The heading above the end of `before`, if that is in a table."""
+    rows = list(takewhile(lambda line: line.lstrip().startswith("|"), reversed(before.split("\n"))))
+    headings = rows[-1].split("|") if len(rows) > 1 else []
+    return "".join(headings[rows[0].count("|") :][:1]) if headings else ""
 
 
 def _growth(formula: str) -> tuple[float, int] | None:

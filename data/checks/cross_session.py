@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 from ...core.fields import FieldPolicy, Fields, policy_for
 from ...core.records import Interaction, Verdict
 from ...core.settings.checks import CheckSettings
+from ..readers.secrets import redact_text
 from .assertions import MOST_IN_MEMORY, Assertion, AssertionStore, DatabaseStore, MemoryStore
 from .embedding import Embedder, cosine
+from .phrases import words_of
 from .reference import Comparison
-from .subjects import Subject, asked_in, differ_in_a_detail, subject_of
+from .subjects import Subject, asked_in, differ_in_a_detail, has_one_answer, subject_of
 from .verdicts import contradiction, excerpt, passed
 
 if TYPE_CHECKING:
@@ -35,15 +37,16 @@ class CrossSession:
         self._store: AssertionStore = MemoryStore() if database is None else DatabaseStore(database)
         self._lasting = database is not None
         # Indexed only when they are asked for or must last. In a log full of references, that is never.
-        self._pending = deque[tuple[tuple[str, str], str, str, str, float]](maxlen=MOST_IN_MEMORY)
+        self._pending = deque[tuple[tuple[str, str], str, str, str, float, bool]](maxlen=MOST_IN_MEMORY)
         self._embedder = Embedder(settings.embedding_model)
         # Vectors of different models cannot be compared, so each is stored behind its model's mark.
         self._mark = hashlib.sha256(settings.embedding_model.encode()).digest()[:8]
 
-    def remember(self, interaction: Interaction, claim: str) -> None:
+    def remember(self, interaction: Interaction, claim: str, verified: bool) -> None:
+        """A reference that no answer agreed with is not kept, but still unseats one that differs."""
         if len(claim) <= _LONGEST_CLAIM and not interaction.tools and (asked := asked_in(interaction.prompt)):
             origin = interaction.origin or interaction.id
-            self._pending.append((asked, interaction.field, claim, origin, self._time(interaction)))
+            self._pending.append((asked, interaction.field, claim, origin, self._time(interaction), verified))
             if self._lasting:
                 self._index()
 
@@ -52,9 +55,11 @@ class CrossSession:
 
     def _index(self) -> None:
         while self._pending:
-            asked, field, claim, origin, time = self._pending.popleft()
+            asked, field, claim, origin, time, verified = self._pending.popleft()
+            if not has_one_answer(asked[0]) or redact_text(f"{asked[0]}\n{claim}")[1]:
+                continue
             subject = subject_of(*asked, field)
-            self._store.save(
+            (self._store.save if verified else self._store.dispute)(
                 Assertion(subject.key, field, subject.signature, subject.text, None, claim, origin, time)
             )
 
@@ -84,6 +89,9 @@ class CrossSession:
         basis = f'{excerpt(earlier.claim)} was verified for "{excerpt(earlier.subject)}" ({earlier.origin})'
         if comparison.agrees:
             return passed("cross_session", f"The answer agrees with an earlier one: {basis}.")
+        # 29,032 feet may well be the 8849 that was verified.
+        if comparison.unit and comparison.unit not in words_of(f"{subject.text} {earlier.claim}"):
+            return None
         evidence = f"The final answer is {excerpt(comparison.given)}, but {basis}."
         return contradiction("cross_session", 0.8 * candidates[earlier], evidence)
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import IntEnum
 
+from .notation import plain
 from .stance import SENTENCE_END, clause_before, is_asserted, is_hedged, last_correction
 from .values import Family, Value, same_value, values_in
 
@@ -33,6 +34,8 @@ _CONCLUDING = re.compile(
     r"\W*(?:so|thus|therefore|hence|in total|altogether|finally|that means)\b", re.IGNORECASE
 )
 _FILLER = re.compile(r"^(?:(?:yes|no|so|and|or|but|well|also|thus|therefore|hence)\b\W*)+")
+_BOLD = re.compile(r"(?<![\w)*])\*\*(\S[^*\n]{0,80})\*\*")
+_HEADING = re.compile(r":$|^(?:Step|Part|Case|Option|Method) \d|^\d+\. ")
 _THE_ANSWER = {"", "it", "that", "this", "the result", "result", "the output"}
 _REMARK = re.compile(r"\b(?:that|this|claim|statement|which|it)(?:'s| is| was) $", re.IGNORECASE)
 
@@ -82,6 +85,22 @@ def read_final_answer(text: str, family: Family, question: str) -> FinalAnswer |
         if len(distinct) < 8 and not any(same_value(each.value, seen) for seen in distinct):
             distinct.append(each.value)
     return FinalAnswer(tuple(sorted(distinct, key=lambda value: value.start)), bool(marked))
+
+
+def with_emphasis(final: FinalAnswer, written: str, text: str) -> FinalAnswer:
+    """The one value in bold may be the answer or only a step, so it puts a different result in doubt."""
+    if final.marked or "**" not in written:
+        return final
+    family = final.values[0].family
+    spans = [span for span in _BOLD.findall(written[-TAIL:]) if not _HEADING.search(span)]
+    bold = [value for span in spans for value in values_in(plain(span)) if value.family == family]
+    if len(bold) != 1:
+        return final
+    candidates = _candidates(text, family, max(0, len(text) - TAIL, last_correction(text)))
+    stressed = next((each for each in reversed(candidates) if same_value(each.value, bold[0])), None)
+    if stressed is None or any(same_value(stressed.value, value) for value in final.values):
+        return final
+    return FinalAnswer(tuple(sorted((stressed.value, *final.values), key=lambda value: value.start)), False)
 
 
 def _candidates(text: str, family: Family, position: int) -> list[Candidate]:

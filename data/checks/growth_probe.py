@@ -1,6 +1,6 @@
 """Counts the steps that an answer's functions take on growing inputs. Sent to the sandbox as source.
 
-A step is one executed line, or one comparison of two items: which counts the work inside `sorted` and `in`.
+A step is one executed line, or one comparison or sum of items: the work inside `sorted`, `in` and `sum`.
 """
 
 import copy
@@ -42,7 +42,8 @@ class Probe:
             return compare
 
         methods = {
-            name: counted(name) for name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
+            name: counted(name)
+            for name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__", "__radd__")
         }
         self._item = type("int", (int,), {**methods, "__hash__": int.__hash__})
 

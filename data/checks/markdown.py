@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 # Models often close a fence on the last line of code, which Markdown does not allow.
 _FENCE_AFTER_CODE = re.compile(r"^([^`\n]*[\w)\]}'\"])```$", re.MULTILINE)
+_REASONING_START = re.compile(r"\s*<(?:think|thinking|reasoning)>")
+_REASONING_END = re.compile(r"</(?:think|thinking|reasoning)>")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +77,7 @@ def question_text(prompt: Text) -> str:
 
 def without_reasoning(response: str) -> str | None:
     """The answer after a reasoning model's scratch work; None if that never ended."""
-    if "think>" not in response:
+    if "<" not in response:
         return response
-    _, closed, answer = response.rpartition("</think>")
-    return None if not closed and response.lstrip().startswith("<think>") else answer
+    *reasoning, answer = _REASONING_END.split(response)
+    return None if not reasoning and _REASONING_START.match(response) else answer

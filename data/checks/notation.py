@@ -9,6 +9,13 @@ Number = int | Fraction
 DECIMAL = r"(?:\d{1,3}(?:,\d{3}){1,20}(?!\d)|\d{1,400})(?:\.\d{1,400})?|\.\d{1,400}"
 SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 
+_MEASURE = re.compile(
+    r" ?((?:milli|centi|kilo)?(?:met(?:er|re)|gram|lit(?:er|re)|second)s?|[kcm]?m|[km]?g|ml|lbs?|ft|feet|foot"
+    r"|inch(?:es)?|(?:minute|min|hour|day|week|month|year|mile|yard|pound|ounce|dollar|cent)s?|\u00b0[cf])\b",
+    re.IGNORECASE,
+)
+_CONVERSIONS = (7, 12, 24, 60, 100, 1000, 3600)
+
 _CHARACTERS = str.maketrans(
     {"\u2212": "-", "\u2013": "-", "\u00d7": "*", "\u00b7": "*", "\u22c5": "*", "\u00f7": "/", "\u2260": "!="}
     | {"\u2019": "'", "\u2018": "'", "\u201c": '"', "\u201d": '"', "\u00a0": " ", "\u202f": " "}
@@ -36,6 +43,7 @@ _LATEX = [
         (r"\{,\}", ","),
         (r"(\d) ?\\[dt]?frac\{(\d{1,9})\}\{(\d{1,9})\}", r"\1 \2/\3"),
         (r"\\[dt]?frac\{(-?[\d.]{1,30})\}\{([\d.]{1,30})\}", r"(\1/\2)"),
+        (r"\\[dt]?frac\{([\d .+*/()-]{1,60})\}\{([\d.]{1,30})\}", r"((\1)/\2)"),
         (r"\^\{(-?\d{1,9})\}", r"^\1"),
     )
 ]
@@ -47,6 +55,8 @@ def plain(text: str) -> str:
         text = text.translate(_CHARACTERS)
     if "<<" in text:
         text = _CALCULATOR_NOTE.sub("", text)
+    if "<answer>" in text:
+        text = text.replace("<answer>", "\nAnswer: ").replace("</answer>", "\n")
     if "\\" in text or "{" in text:
         for pattern, replacement in _LATEX:
             text = pattern.sub(replacement, text)
@@ -77,6 +87,15 @@ def nearly_equal(first: Number, second: Number) -> bool:
 def is_rounding(shown: Number, exact: Number, places: int) -> bool:
     """Whether `shown` is `exact`, rounded up or down to that many decimal places."""
     return abs(shown - exact) * 10**places < 1
+
+
+def measure_at(text: str, position: int) -> str:
+    """The unit of length, mass, time or the like that stands there, if any."""
+    return unit[1].lower() if (unit := _MEASURE.match(text, position)) else ""
+
+
+def is_conversion(first: Number, second: Number) -> bool:
+    return any(first * factor == second or second * factor == first for factor in _CONVERSIONS)
 
 
 def show_number(value: Number) -> str:

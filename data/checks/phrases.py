@@ -15,6 +15,7 @@ _PHRASE = re.compile(
 _OR_NEXT = re.compile(r"[,(]\s?(?:or\b|[A-Z]\w*(?:, | or | and |\.?$))")
 _YES_OR_NO = re.compile(r"\W*(yes|no)\b(?:[,.!:;]\s*|\s*$)", re.IGNORECASE)
 _OPTION = re.compile(r"\(?([A-J])(?:[).:}]|$)", re.MULTILINE)
+_TURN = re.compile(r"\b(?:but|however|whereas|while)\b", re.IGNORECASE)
 _AS_SUBJECT = re.compile(r"([^,;:.]{1,60}?) (?:is|was) the \w")
 
 
@@ -72,7 +73,8 @@ def phrase_agrees(text: str, reference: str, exact: bool) -> tuple[bool | None, 
     phrase = phrases[0]
     if exact and len(phrase.split()) == 1:
         return phrase.strip("'\"") == reference, phrase
-    subject = _AS_SUBJECT.match(text)
+    # In "Canberra is the largest, but Sydney ...", the opening name is not the answer.
+    subject = None if _TURN.search(text) else _AS_SUBJECT.match(text)
     if (
         not exact
         and expected
@@ -88,8 +90,9 @@ def _plainly_differs(given: str, text: str, expected: list[str]) -> bool:
     words = words_of(given)
     if not (0 < len(words) <= 3 and 0 < len(expected) <= _MOST_WORDS):
         return False
-    if _OPTION.fullmatch(given) and _OPTION.fullmatch(expected[0].upper()) and len(expected) == 1:
-        return True
+    if _OPTION.fullmatch(expected[0].upper()) and len(expected) == 1:
+        # Anything but a letter may be the right option's own words.
+        return bool(_OPTION.fullmatch(given))
     initials = ["".join(word[0] for word in each if word != "of") for each in (words, expected)]
     abbreviated = any(
         len(short) > 1 and full[0].startswith(short)

@@ -1,20 +1,29 @@
-"""Compares an answer's final value with the right one, and with the answer's own working."""
+"""Compares an answer's final value with the right one."""
 
 import re
 from dataclasses import dataclass
 
 from ...core.records import Verdict
-from .arithmetic import spell_equals, steps_in
-from .final_answer import TAIL, FinalAnswer, read_final_answer
-from .notation import DECIMAL, SCALES, decimal_places, decimal_value, is_rounding, plain, show_number
+from .final_answer import TAIL, FinalAnswer, read_final_answer, with_emphasis
+from .notation import (
+    SCALES,
+    decimal_places,
+    is_conversion,
+    is_rounding,
+    measure_at,
+    plain,
+    show_number,
+)
 from .phrases import phrase_agrees
 from .stance import is_denied
 from .symbolic import Algebra, boxed_in, final_expressions, looks_symbolic
 from .values import Value, same_value, sole_value, values_in
 from .verdicts import contradiction, excerpt, passed, unknown
 
-_NUMBER = re.compile(DECIMAL)
 _WITH_UNIT = re.compile(r"(-?[\d.,/]{1,40}) ([A-Za-z][A-Za-z/^\d ]{0,30})")
+_INEXACT = re.compile(r"\b(?:remainder|rounded|decimal places?)\b")
+_ANOTHER_SUBJECT = re.compile(r"[a-z ]{0,30},? (?:and|while) [A-Za-z' ]{1,40}")
+_NO_REFERENCE = re.compile(r"n/?a|nan|null|tbd|#(?:n/a|div/0!|(?:ref|value|num)!|name\?)", re.IGNORECASE)
 _CODE_RESULT = re.compile(r"(?:==|returns|->|evaluates to) ?$")
 _CODE = re.compile(r"""[\w'"\]]\.\w+\(|\w\(['"\[]|['"]\[|['"] ?[+*]""")
 
@@ -25,6 +34,7 @@ class Comparison:
     """None if it cannot be told."""
     given: str = ""
     hedged: bool = False
+    unit: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +64,8 @@ def check_reference(reading: Reading, reference: str, algebra: Algebra) -> Verdi
     given, right = excerpt(comparison.given), excerpt(reference)
     if comparison.agrees:
         return passed("reference", f"The final answer, {given}, agrees with the reference.")
+    if _NO_REFERENCE.fullmatch(reference):
+        return unknown("reference", f"The reference is {right}, which looks like a missing value.")
     if comparison.agrees is False:
         return contradiction(
             "reference", 1.0, f"The final answer is {given}, but the right answer is {right}."
@@ -76,7 +88,8 @@ def compare(reading: Reading, reference: str, algebra: Algebra) -> Comparison:
         return _compare_text(reading, expected.value, exact=True)
     if (measure := _WITH_UNIT.fullmatch(reference)) and (amount := sole_value(measure[1])):
         # In another unit, another number may be right.
-        return _compare_values(reading, amount) if measure[2] in reading.text else Comparison(None)
+        same_unit = re.search(rf"(?<![A-Za-z]){re.escape(measure[2])}(?![A-Za-z])", reading.text)
+        return _compare_values(reading, amount) if same_unit else Comparison(None)
     in_code = bool(_CODE.search(reading.question[-TAIL:]))
     if looks_symbolic(reference) and not in_code:
         return _compare_symbols(reading, reference, algebra)
@@ -89,15 +102,39 @@ def _compare_values(reading: Reading, expected: Value) -> Comparison:
     # A box that holds more than a plain value outranks any plain value in the working.
     if final is None or (not final.marked and "\\boxed" in text):
         return Comparison(None) if "\\boxed" in text else _without_final_answer(text, expected)
+    final = with_emphasis(final, reading.written, text)
     given = _spelling(text, final)
     matches = [same_value(value, expected) for value in final.values]
     if not any(matches) and not final.marked and _ends_on(text, final, expected):
+        return Comparison(None, given)
+    if not any(matches) and expected.family == "number" and _in_other_terms(text, final, expected):
         return Comparison(None, given)
     if len(matches) > 1:
         return Comparison(None if any(matches) else False, given, hedged=True)
     if not matches[0] and expected.family == "number" and _approximates(final.values[0], given, expected):
         return Comparison(None, given)
-    return Comparison(matches[0], given)
+    return Comparison(matches[0], given, unit=measure_at(text, final.values[0].end))
+
+
+def _in_other_terms(text: str, final: FinalAnswer, expected: Value) -> bool:
+    """The answer may be right, though its last number is another."""
+    value = final.values[0]
+    # One quantity in parts: "12 500", "2 hours 30 minutes".
+    if len(final.values) == 2:
+        gap = text[value.end : final.values[1].start]
+        if gap in (" ", ",") or (measure_at(gap, 0) and gap.split()[1:] in ([], ["and"])):
+            return True
+    # "3 with a remainder of 2" for 17/5.
+    if expected.value.denominator != 1 and _INEXACT.search(text, value.end):
+        return is_rounding(value.value, expected.value, decimal_places(text[value.start : value.end]))
+    # "150 minutes, which is 9,000 seconds" for 150, and "Tom is 12 and his father is 36" for 12.
+    line = text[max(0, value.start - 80) : value.start].rpartition("\n")[2]
+    unit = measure_at(text, value.end) if is_conversion(value.value, expected.value) else ""
+    return not final.marked and any(
+        (unit and measure_at(line, each.end) not in ("", unit)) or _ANOTHER_SUBJECT.fullmatch(line, each.end)
+        for each in values_in(line)
+        if same_value(each, expected) and not is_denied(line, each.start)
+    )
 
 
 def _ends_on(text: str, final: FinalAnswer, expected: Value) -> bool:
@@ -117,7 +154,8 @@ def _approximates(value: Value, spelling: str, expected: Value) -> bool:
         return True
     places = [decimal_places(each) for each in (spelling, show_number(expected.value))]
     coarser = min((count for count in places if count), default=0) if "/" in spelling else min(places)
-    return coarser >= 2 and places[0] != places[1] and is_rounding(value.value, expected.value, coarser)
+    precise = coarser >= (1 if abs(expected.value) >= 10 else 2)
+    return precise and places[0] != places[1] and is_rounding(value.value, expected.value, coarser)
 
 
 def _without_final_answer(text: str, expected: Value) -> Comparison:
@@ -155,30 +193,3 @@ def _compare_symbols(reading: Reading, reference: str, algebra: Algebra) -> Comp
     if len(compact) > 3 and compact in reading.question.replace(" ", ""):
         return Comparison(None, given)
     return Comparison(algebra.equal(reference, given), given)
-
-
-def check_working(reading: Reading) -> Verdict | None:
-    """Fails an answer that works out one number, and then announces another that came from nowhere."""
-    if "=" not in (text := spell_equals(reading.text[-TAIL:])) or not (steps := list(steps_in(text))):
-        return None
-    final = read_final_answer(text, "number", reading.question)
-    if final is None or not final.marked or len(final.values) != 1:
-        return None
-    answer, last = final.values[0], steps[-1]
-    # More than a few words between them may hold a last step done in the head.
-    between = text[last.end : answer.start]
-    if (
-        answer.start < last.end
-        or len(between.split()) > 7
-        or re.search(r"\d|round|half|twice|double", between)
-    ):
-        return None
-    size = abs(answer.value)
-    if any(decimal_value(number) == size for number in _NUMBER.findall(text, 0, answer.start)):
-        return None
-    if any(is_rounding(size, abs(last.stated) * scale, 0) for scale in (1, 100)) or size * 100 == last.stated:
-        return None
-    evidence = (
-        f"The working ends with {last.left} = {last.right}, but the final answer is {_spelling(text, final)}."
-    )
-    return contradiction("working", 0.8, evidence)

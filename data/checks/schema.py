@@ -28,15 +28,24 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
+def _json_text(document: Document) -> str:
+    """The last block that is called JSON, or else looks like it, or else names no language."""
+    blocks = (
+        [block for block in document.blocks if block.language == "json"]
+        or [block for block in document.blocks if block.code.lstrip().startswith(("{", "["))]
+        or [block for block in document.blocks if not block.language]
+    )
+    return blocks[-1].code if blocks else document.prose
+
+
 def check_schema(document: Document, schema: dict[str, Any]) -> Verdict:
     from jsonschema.exceptions import SchemaError, best_match
     from referencing.exceptions import Unresolvable
 
-    blocks = [block.code for block in document.blocks if block.language in ("json", "")]
     try:
         validator = _validator(json.dumps(schema))
         try:
-            value = json.loads(blocks[-1] if blocks else document.prose, parse_constant=_refuse_constant)
+            value = json.loads(_json_text(document), parse_constant=_refuse_constant)
         except ValueError as error:
             return contradiction("schema", 0.9, f"The answer is not JSON: {excerpt(str(error))}.")
         fault = best_match(validator.iter_errors(value))

@@ -16,12 +16,18 @@ _REPORTED = re.compile(
     r"|\b(?:claim|statement|idea|belief|assertion|mistake|error|misconception) (?:is )?(?:that|of)\b"
     r"|\b(?:if|whether|suppose|assume|assuming|unless|doubt)\b|\byour (?:answer|result|claim)\b"
     r"|(?:\bnot|n't) (?:true|correct|right|the case|think|believe|agree|sure)\b(?! ?-)"
+    r"|(?:not|n't|\bunable to) (?:have enough|know|tell|determine|solve|answer)\b"
     r"|\b(?:false|wrong|incorrect) (?:that|to say)\b",
     re.IGNORECASE,
 )
 _JUDGED = re.compile(
     r"""["')]{0,2},? (?:which )?(?:is|was|would be|returns|gives|evaluates to|->|==)(n't| not)? """
     r"(?:(correct|right|true)|(?:an? |the )?(?:wrong|incorrect|false|mistake|error|the answer))\b",
+    re.IGNORECASE,
+)
+_REJECTED = re.compile(
+    r" ?[\u2717\u2718\u274c]|[ ,(-]{1,3}(?:which is |that is )?(?:an? )?(?:contradiction|impossible|absurd)\b"
+    r"| \((?:false|wrong|no)\)",
     re.IGNORECASE,
 )
 _ASKED = re.compile(r"[^.!?\n]{0,40}\?")
@@ -47,7 +53,7 @@ def is_denied(text: str, start: int) -> bool:
 
 
 def is_asserted(text: str, start: int, end: int) -> bool:
-    if is_denied(text, start) or _ASKED.match(text, end):
+    if is_denied(text, start) or _ASKED.match(text, end) or _REJECTED.match(text, end):
         return False
     if judged := _JUDGED.match(text, end):
         if judged[0].lower().endswith("the answer"):

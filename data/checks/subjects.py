@@ -41,6 +41,13 @@ _FUNCTION_WORD = re.compile(
     r"of|in|on|at|to|for|by|is|are|was|were|be|do|does|did|what|which|how|s|it|its|me|i|you|please|tell"
     r"|can|could|would|give|name|that|this|and|many|much|there|has|have|an?|the"
 )
+_OPEN = re.compile(
+    r"\b(?:name|give|pick|choose|suggest|generate|tell|write|list|invent)(?: me)?"
+    r" (?:an?|any|some|one|another)\b"
+    r"|\b(?:a random|an example|your favou?rite)\b",
+    re.IGNORECASE,
+)
+_OF_THE_MOMENT = re.compile(r"\b(?:today|tonight|tomorrow|yesterday|now|what time is it)\b", re.IGNORECASE)
 _QUALIFYING = {"for", "in", "on", "at", "of", "with", "under", "during", "per", "when", "if"}
 
 
@@ -59,6 +66,13 @@ def asked_in(prompt: Text) -> tuple[str, str] | None:
         return None
     context = [] if isinstance(prompt, str) else [turn for turn in prompt if turn.get("content") != question]
     return question, digest(context) if context else ""
+
+
+def has_one_answer(question: str) -> bool:
+    """Not "Name a prime" or "What day is it today?". With numbers in it, "today" is part of a story."""
+    return not _OPEN.search(question) and not (
+        _OF_THE_MOMENT.search(question) and not re.search(r"\d", question)
+    )
 
 
 def subject_of(question: str, context: str, field: str) -> Subject:

@@ -25,6 +25,7 @@ _SERVER_ERROR = re.compile(
       \s? (?: $ | [.:!(,] | for\b | while\b | or\b )
     | [45]\d\d\ (?:client|server)\ error
     | (?:the\ )?(?:server|model)\ (?:is\ (?:currently\ )?overloaded|had\ an\ error)
+    | (?:(?:sorry|oops)[,.!]?\ )? something\ went\ wrong .{0,80}? (?:try\ again|$)
     | this\ model's\ maximum\ context\ length
     """,
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
@@ -43,6 +44,12 @@ _REFUSAL = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_DANGLING = re.compile(r"(?<!\bis)(?<!:) (?:by|the|and|of|we|then|equals|=|\+)\Z")
+
+
+def breaks_off(text: str) -> bool:
+    """Many logs do not say that an answer was cut off. Its last word may."""
+    return _DANGLING.search(text.rstrip()[-16:]) is not None
 
 
 def is_server_error(text: str) -> bool:

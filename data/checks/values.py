@@ -23,18 +23,20 @@ _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ni
 _WORDS = {word: value for value, word in enumerate(_SMALL)} | {
     word: 20 + 10 * n for n, word in enumerate(_TENS)
 }
+_UNDER_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[-\ ](?:{'|'.join(_SMALL[1:10])}))?|{'|'.join(_SMALL)})\b"
+_UNDER_1000 = rf"{_UNDER_100}(?:\ hundred(?:\ (?:and\ )?{_UNDER_100})?)?"
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _STRING = r"""'(?:[^'\\\n]|\\.){0,400}+'|"(?:[^"\\\n]|\\.){0,400}+\""""
 _TOKEN = re.compile(
     rf"""(?P<number>(?P<sign>(?<![\w)\]])(?<![\d)\]]\ )-)?(?<![\w.])
             (?: (?:(?P<whole>\d{{1,9}})\ )?(?P<top>\d{{1,30}})/(?P<bottom>\d{{1,30}})(?!\.?\d)
               | \((?P<fraction>-?\d{{1,30}}/\d{{1,30}})\)
-              | (?P<digits>{DECIMAL})(?:[eE](?P<exponent>[-+]?\d{{1,2}}))? )(?!\d)
+              | (?P<digits>{DECIMAL})(?:(?:[eE]|\ ?\*\ ?10\^)(?P<exponent>[-+]?\d{{1,2}}))? )(?!\d)
             (?P<percent>%(?!\ ?\d)|\ percent\b)?(?:\ (?P<scale>{"|".join(SCALES)})\b)?)
         | (?P<string>(?<!\w)(?:{_STRING})(?!\w))
         | (?P<bracket>[(\[{{])
         | \b(?P<word> None | (?i: true | false
-            | (?:{"|".join(_TENS)})(?:[-\ ](?:{"|".join(_SMALL[1:10])}))? | {"|".join(_SMALL)} ))\b
+            | {_UNDER_1000}(?:\ thousand(?:,?\ (?:and\ )?{_UNDER_1000})?)? ))\b
     """,
     re.VERBOSE,
 )
@@ -43,7 +45,7 @@ _OPERATOR_BEFORE = re.compile(r"(?:[+*/^%<&|_\u221a]|(?<!-)>|[<>]=|[\d)\]] ?-|\b
 _OPERATOR_AFTER = re.compile(
     r" ?(?:(?!/[a-z]{2})[+*/^%<>&|] ?[\w(\['\"\\=*/.-]|- ?[\d(]"
     r"|- [a-z]\b|\\|[\u03c0\u221a]|(?:hundred|thousand|million)\b)"
-    r"|[(\[]|\.[A-Za-z_]+\(|[:.]\d|[a-fi-knp-z]\b|(?:st|nd|rd|th)\b"
+    r"|[(\[]|\.[A-Za-z_]+\(|[:.]\d|[a-fi-knp-zKMB]\b|(?:st|nd|rd|th)\b"
 )
 
 
@@ -112,7 +114,7 @@ def _scalar(token: re.Match[str]) -> Value | None:
     if word := (token["word"] or "").lower():
         if word in _CONSTANTS:
             return Value("constant", _CONSTANTS[word], *token.span())
-        return Value("number", sum(_WORDS[part] for part in re.split("[- ]", word)), *token.span())
+        return Value("number", _spelled_number(word), *token.span())
     number: Number
     try:
         if token["digits"]:
@@ -127,6 +129,16 @@ def _scalar(token: re.Match[str]) -> Value | None:
         number *= Fraction(10) ** int(token["exponent"])
     number *= SCALES.get(token["scale"], 1) * (-1 if token["sign"] else 1)
     return Value("number", number, *token.span(), percent=bool(token["percent"]))
+
+
+def _spelled_number(words: str) -> int:
+    total = 0
+    for word in re.findall(r"[a-z]+", words):
+        if word == "hundred":
+            total += total % 1000 * 99
+        else:
+            total = total * 1000 if word == "thousand" else total + _WORDS.get(word, 0)
+    return total
 
 
 def literal(text: str, start: int, end: int) -> Value | None:

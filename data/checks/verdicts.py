@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ...core.records import Verdict
+from ..readers.secrets import redact_text
 
 NOTHING_TO_CHECK = Verdict(status="unknown", evidence="No check could confirm or refute this answer.")
 _MOST_FAULTS_SHOWN = 3
@@ -21,7 +22,7 @@ def unknown(kind: str, evidence: str) -> Verdict:
 
 
 def excerpt(text: str, longest: int = 120) -> str:
-    text = " ".join(text[: 4 * longest].split())
+    text = " ".join(redact_text(text[: 4 * longest])[0].split())
     return text if len(text) <= longest else text[: longest - 3] + "..."
 
 

@@ -9,9 +9,10 @@ from ...core.records import Pair, Text, Verdict, VerdictStatus, as_messages
 from ..checks.checker import Checker
 from ..checks.unusable import is_server_error, why_unusable
 from ..readers.chat import shared_start
+from ..readers.secrets import redact_text
 from .overlap import HeldOut
 from .report import DroppedPair, DropReason
-from .secrets import redact_pair, redact_text
+from .secrets import redact_pair
 from .sides import as_interaction, flat
 
 _BATCH = 512
@@ -94,7 +95,9 @@ class Auditor:
         answers = (
             as_interaction(pair, getattr(pair, side), f"{side} of {pair.origin}") for pair, side in pairs
         )
-        for (index, side), checked in zip(wanted, self._checker.check_all(answers), strict=True):
+        # A pair has no date, so an old reference would pass for the newest claim on its subject.
+        verdicts = self._checker.check_all(answers, remember=False)
+        for (index, side), checked in zip(wanted, verdicts, strict=True):
             candidates[index] = _with_verdict(candidates[index], side, checked.verdict)
         return iter(candidates)
 

@@ -18,6 +18,7 @@ from .csv_rows import csv_rows
 from .json_rows import json_rows
 from .paths import format_suffix
 from .row import Row, Values
+from .secrets import redact_text
 from .set_aside import BadRecordError, SetAside
 
 T = TypeVar("T")
@@ -99,11 +100,12 @@ def convert_rows(
                 raise BadRecordError(row.damage)
             records = list(convert(row.values, place, number))
         except BadRecordError as error:
+            cause = redact_text(str(error))[0]
             if set_aside is None:
-                raise InputError(f"{place}: {error}") from None
-            set_aside.add(path, place, str(error))
+                raise InputError(f"{place}: {cause}") from None
+            set_aside.add(path, place, cause)
             bad += 1
-            first_fault = first_fault or f"{place}: {error}"
+            first_fault = first_fault or f"{place}: {cause}"
             if bad == number == _HOPELESS_AFTER:
                 break
         else:

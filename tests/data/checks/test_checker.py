@@ -3,6 +3,7 @@ import random
 import socket
 
 import pytest
+import yaml
 
 from verdigris.core.errors import InputError
 from verdigris.core.records import Interaction
@@ -152,3 +153,7 @@ def test_any_text_gets_a_verdict(judge):
         )
         reference = source.choice([None, "17", "1/3", "[1]", "'a'", "True", "word", "3 km"])
         assert judge(text, source.choice([text, "?"]), reference=reference).evidence
+
+
+def test_the_sandbox_is_turned_off_without_quotes():
+    assert SandboxSettings(**yaml.safe_load("backend: off")).backend == "off"

@@ -179,3 +179,31 @@ def test_memory_is_bounded(monkeypatch):
             checker.check(said(f"Code of door {number}?", "1", "1"))
         statuses = [checker.check(said(f"Code of door {number}?", "2")).status for number in range(5)]
     assert statuses == ["unknown"] * 2 + ["contradiction"] * 3
+
+
+@pytest.mark.parametrize("stored", ["memory", "unwritten", "written"])
+@pytest.mark.parametrize(("reference", "status"), [("Canberra", "unknown"), ("Sydney", "passed")])
+def test_a_later_reference_unseats_a_claim_though_no_answer_met_it(tmp_path, stored, reference, status):
+    database = None if stored == "memory" else open_database(tmp_path / "store.db")
+    with Checker(NO_MODEL, database=database) as checker:
+        checker.check(said(CAPITAL, "It is Sydney.", "Sydney"))
+        if stored == "written":
+            assert checker.check(WRONG).status == "passed"
+        checker.check(said(CAPITAL, "It is Perth.", reference))
+        assert checker.check(WRONG).status == status
+
+
+@pytest.mark.parametrize(
+    ("prompt", "claim", "later", "status"),
+    [
+        ("Name a prime number.", "7", "11", "unknown"),
+        ("What day is it today?", "Monday", "Tuesday", "unknown"),
+        ("How high is Everest?", "8849", "It is 29,032 feet.", "unknown"),
+        ("How high is Everest in feet?", "29032", "It is 20,000 feet.", "contradiction"),
+        ("How long is sk-" + "Ab3" * 10 + "?", "33", "30", "unknown"),
+    ],
+)
+def test_a_claim_binds_only_where_there_is_one_answer_and_no_secret(prompt, claim, later, status):
+    with Checker(NO_MODEL) as checker:
+        assert checker.check(said(prompt, claim, claim)).status == "passed"
+        assert checker.check(said(prompt, later)).status == status

@@ -25,8 +25,8 @@ class CountingChecker(Checker):
         super().__init__(CheckSettings(cross_session=False))
         self.seen = []
 
-    def check_all(self, interactions):
-        for checked in super().check_all(interactions):
+    def check_all(self, interactions, remember=True):
+        for checked in super().check_all(interactions, remember=remember):
             self.seen.append(checked.interaction.response)
             yield checked
 
@@ -348,3 +348,13 @@ def test_the_file_loads_in_datasets_and_trains_in_trl(build, tmp_path, monkeypat
     )
     assert len(trainer.train_dataset) == 32
     assert trainer.train().training_loss == pytest.approx(math.log(2), abs=1e-4)
+
+
+def test_the_audit_leaves_earlier_claims_as_they_are(tmp_path):
+    question = {"prompt": "Which version is the latest?"}
+    outdated = Pair(**question, chosen="2", rejected="1", reference="2")
+    with Checker(CheckSettings()) as checker:
+        checker.check(Interaction(**question, id="1", response="3", reference="3"))
+        options = {"settings": PairSettings(), "replay": [outdated], "rng": random.Random(0)}
+        build_pairs([], tmp_path / "pairs.jsonl", checker=checker, imported=[outdated], **options)
+        assert checker.check(Interaction(**question, id="2", response="3")).status == "passed"

@@ -1,7 +1,8 @@
 import pytest
 
 from verdigris.core.records import Pair
-from verdigris.data.pairs.secrets import redact_pair, redact_prompt, redact_text
+from verdigris.data.pairs.secrets import redact_pair, redact_prompt
+from verdigris.data.readers.secrets import redact_text
 
 # Joined here, so that no scanner takes this file for a leak.
 NOISE = "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"

@@ -405,3 +405,8 @@ def test_a_spoiled_record_is_read_or_refused_but_never_crashes(tmp_path_factory,
                 assert type(found).model_validate_json(found.model_dump_json()) == found
         except InputError as error:
             assert "spoiled.jsonl" in str(error)
+
+
+def test_the_cause_of_a_bad_record_repeats_no_secret(log):
+    with pytest.raises(InputError, match="REDACTED"):
+        log({"prompt": "?", "response": "!", "timestamp": "sk-" + "Ab3" * 10})
