@@ -41,7 +41,7 @@ def batched(
         tokens = torch.tensor([p[:shared] + (-1,) * (width - len(p)) + p[shared:] for p in batch])
         cache = None
         if shared:
-            cache = network(input_ids=tokens[:1, :shared], logits_to_keep=1).cache
+            cache = network(input_ids=tokens[:1, :shared], logits_to_keep=1, use_cache=True).cache
             cache.batch_repeat_interleave(len(batch))
         output = network.generate(
             input_ids=tokens.clamp(min=0),
@@ -49,6 +49,7 @@ def batched(
             cache=cache,
             max_new_tokens=limit,
             do_sample=False,
+            use_cache=True,
             eos_token_id=stops,
             pad_token_id=stops[0],
         )

@@ -89,7 +89,9 @@ def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
         )
     finally:
         gc.unfreeze()
-    model.model.half().config.dtype = torch.float16
+    config = model.model.half().config
+    config.dtype = torch.float16
+    config.use_cache = model.model.generation_config.use_cache = True  # autoawq turned it off to calibrate.
     model.save_quantized(str(out))
     tokenizer.save_pretrained(out)
     del model

@@ -13,7 +13,7 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run
 from ...core.hashing import digest, path_digest
 from ...core.records import ModelVersion
 from ...core.store import CycleRecord, PhaseRecord
-from ...data.pairs.secrets import redact_text
+from ...data.readers.secrets import redact_text
 from ..phases.phase import Cycle
 from ..workspace import Workspace
 from .contents import CONTENTS, Contents, Row
