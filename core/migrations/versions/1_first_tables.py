@@ -35,8 +35,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "gate_tries",
-        Column("suite", String(64), primary_key=True),
         Column("candidate", String(64), primary_key=True),
+        Column("problems", JSON, nullable=False),
         Column("number", Integer, nullable=False),
     )
     op.create_table(
