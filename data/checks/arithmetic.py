@@ -22,7 +22,8 @@ from .notation import (
     show_number,
 )
 from .stance import is_asserted, last_correction
-from .verdicts import contradiction, excerpt
+from .values import sole_value
+from .verdicts import contradiction, excerpt, unknown
 
 # A full stop or a comma belongs to a run only inside a number.
 _RUN = re.compile(r"(?:[\d(]|[-.](?=[\d(]))(?:[\d +\-*/^%()=]|\.(?=\d)|(?<=\d),(?=\d{3}(?!\d)))*+")
@@ -59,7 +60,8 @@ _UNIT_SIZES: dict[str, Number] = {
 }
 _OTHER_ARITHMETIC = re.compile(
     r"\b(?:binary|octal|hex|hexadecimal|base[ -]\d|p?mod|modulo|modular|xor|bitwise"
-    r"|boolean algebra|overflows?|o'clock|concatenat\w+|riddle|joke)\b|\bGF\(",
+    r"|boolean algebra|overflows?"
+    r"|clock|converted|(?:integer|floor) division|concatenat\w+|riddle|joke)\b|\bGF\(",
     re.IGNORECASE,
 )
 _PLAIN_QUESTION = re.compile(
@@ -173,7 +175,7 @@ def _is_called_rounded(step: Step, text: str) -> bool:
     )
 
 
-def check_arithmetic(text: str, question: str) -> Verdict | None:
+def check_arithmetic(text: str, question: str, reference: str | None = None) -> Verdict | None:
     """Right steps confirm nothing, since they may be the wrong steps to take."""
     text = spell_equals(text)
     if "=" not in text:
@@ -183,13 +185,23 @@ def check_arithmetic(text: str, question: str) -> Verdict | None:
         return None
     correction = last_correction(text)
     taken_back_before = correction if _NUMBER.search(text, correction) else 0
+    doubt = None
     for step in wrong:
         start = max(0, text.rfind(step.left, 0, step.end))
         quoted = text[start - 1 : start] == '"'
         if start >= taken_back_before and not quoted and is_asserted(text, start, step.end):
             evidence = f"{excerpt(step.left)} is {show_number(step.worked)}, not {excerpt(step.right)}."
-            return contradiction("arithmetic", 0.8, evidence)
-    return None
+            # Amid words, a step that lands on the right answer may rest on a unit or a rule that they give.
+            if (
+                reference
+                and (right := sole_value(reference))
+                and right.value == step.stated
+                and _UNIT.search(text)
+            ):
+                doubt = unknown("arithmetic", f"As plain numbers, {evidence}")
+            else:
+                return contradiction("arithmetic", 0.8, evidence)
+    return doubt
 
 
 def implied_reference(question: str) -> str | None:

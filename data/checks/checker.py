@@ -44,6 +44,7 @@ class _Case:
     required: list[Verdict | None]
     optional: list[Verdict | None]
     running: Future[Verdict] | None = None
+    code_required: bool = False
     claim: str | None = None
     """The reference, if it is to be remembered."""
     agrees: bool = False
@@ -130,11 +131,11 @@ class Checker:
             whole = text[: max(text.rfind("\n"), text.rfind(". ")) + 1]
             return _Case(interaction, [_CUT_OFF], [check_arithmetic(whole, question)])
 
-        case = _Case(interaction, [], [check_arithmetic(text, question)])
+        reference = bare_reference(interaction.reference or "") or implied_reference(question)
+        case = _Case(interaction, [check_arithmetic(text, question, reference)], [])
         if not document.blocks and breaks_off(text):
             case.required.append(_CUT_OFF)
         reading = Reading(document.prose, text, question)
-        reference = bare_reference(interaction.reference or "") or implied_reference(question)
         remembering = self._memory is not None and not evaluation
         if reference:
             verdict = self._against_reference(reading, document, reference)
@@ -148,9 +149,9 @@ class Checker:
                 case.unanchored = reading
         if interaction.json_schema is not None:
             case.required.append(check_schema(document, interaction.json_schema))
-        self._begin_code(
-            case, plan_code(document, question, interaction.tests, evaluation, self._settings.complexity)
-        )
+        result = reference if case.agrees and not interaction.tests else None
+        plan = plan_code(document, question, interaction.tests, evaluation, self._settings.complexity, result)
+        self._begin_code(case, plan)
         case.optional += [check(interaction) for check in self._custom]
         return case
 
@@ -168,6 +169,7 @@ class Checker:
         if not isinstance(plan, CodeJob):
             (case.required if case.interaction.tests else case.optional).append(plan)
             return
+        case.code_required = plan.has_task_tests or plan.result is not None
         if self._threads is None:
             self._threads = ThreadPoolExecutor(self._sandbox.workers)
         case.running = self._threads.submit(run_code, plan, self._sandbox)
@@ -175,7 +177,7 @@ class Checker:
     def _finish(self, case: _Case) -> Verdict:
         """In input order, so that what is remembered does not depend on which code ran faster."""
         if case.running:
-            (case.required if case.interaction.tests else case.optional).append(case.running.result())
+            (case.required if case.code_required else case.optional).append(case.running.result())
         if self._memory and (reading := case.unanchored):
             earlier = self._memory.check(
                 case.interaction, lambda claim: compare(reading, claim, self._algebra)

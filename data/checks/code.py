@@ -1,7 +1,7 @@
 """Checks an answer's Python: its syntax, its own asserts, the task's tests and its claimed complexity."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...core.records import Verdict
 from ..sandbox.program import Outcome, Program, SandboxError
@@ -10,8 +10,10 @@ from .asserts import HELPERS, TALLY, calls_to_tests, instrument, own_tests
 from .code_blocks import DEFINITIONS, AnswerCode, answer_code, parse_python
 from .complexity_claims import Claim, time_claim
 from .demonstrations import without_demonstrations
+from .doctests import doctest_asserts
 from .growth import check_growth
 from .markdown import Document
+from .values import same_value, sole_value, values_in
 from .verdicts import contradiction, excerpt, passed, unknown
 
 _UNDECIDED = {
@@ -20,6 +22,11 @@ _UNDECIDED = {
     "output": "it wrote more than the sandbox allows",
     "unsupported": "it needs something that the sandbox lacks",
 }
+_KEEP_PRINTED = f"""
+def print(*values, sep=" ", end="\\n", file=None, flush=False):
+    line = (" " if sep is None else sep).join([str(value) for value in values]) + (end or "")
+    {TALLY}["printed"] = ({TALLY}.get("printed", "") + line)[-2000:]
+"""
 
 
 @dataclass(frozen=True)
@@ -36,10 +43,17 @@ class CodeJob:
     own_tests_confirm: bool
     defines_only_tests: bool
     claim: Claim | None
+    result: str | None
+    """What the prose rightly gives as the result, and the code has to bear out."""
 
 
 def plan_code(
-    document: Document, question: str, tests: tuple[str, ...], evaluation: bool, complexity: bool
+    document: Document,
+    question: str,
+    tests: tuple[str, ...],
+    evaluation: bool,
+    complexity: bool,
+    result: str | None,
 ) -> CodeJob | Verdict | None:
     """A job for the sandbox, or the verdict where reading the code is enough."""
     try:
@@ -59,17 +73,33 @@ def plan_code(
     lines = (line for source in code.own for line in source.text.split("\n"))
     notes = [line.rpartition("#")[2] for line in lines if "O(" in line]
     claim = time_claim("\n".join([document.prose, *notes])) if complexity else None
+    if not _is_own_program(code, question):
+        result = None
     try:
-        job = _job(code, tests, claim, evaluation)
+        if not tests:
+            code = replace(code, own=code.own + doctest_asserts(code.own))
+        job = _job(code, tests, claim, evaluation, result)
     except (SyntaxError, RecursionError) as error:
         return unknown("tests", f"The task's tests are not Python that can be read: {excerpt(str(error))}.")
-    return job if job.has_task_tests or job.has_own_tests or claim else None
+    return job if job.has_task_tests or job.has_own_tests or claim or result else None
 
 
-def _job(code: AnswerCode, tests: tuple[str, ...], claim: Claim | None, evaluation: bool) -> CodeJob:
+def _is_own_program(code: AnswerCode, question: str) -> bool:
+    """More than a quotation of the question, or a value set as code."""
+    asked = " ".join(question.split())
+    return any(
+        ("def " in source.text or "print(" in source.text) and " ".join(source.text.split()) not in asked
+        for source in code.own
+    )
+
+
+def _job(
+    code: AnswerCode, tests: tuple[str, ...], claim: Claim | None, evaluation: bool, result: str | None
+) -> CodeJob:
     own = own_tests(code.own)
     sources = without_demonstrations(code.own, own)
-    steps = [(source.text, source.text) for source in code.given]
+    steps = [(_KEEP_PRINTED, "")] if result else []
+    steps += [(source.text, source.text) for source in code.given]
     answer_steps = range(len(steps), len(steps) + len(sources))
     steps += [(instrument(source, own), source.text) for source in sources]
     own_calls = [calls for source in sources if (calls := calls_to_tests(source, "own"))]
@@ -92,6 +122,7 @@ def _job(code: AnswerCode, tests: tuple[str, ...], claim: Claim | None, evaluati
         own_tests_confirm=not evaluation,
         defines_only_tests=all(name.lower().startswith("test") for name in defined),
         claim=claim,
+        result=result,
     )
 
 
@@ -115,11 +146,22 @@ def _finished(job: CodeJob, tally: object) -> Verdict:
         if job.expects_task_asserts and not tally.get("task"):
             return unknown("tests", "None of the asserts in the task's tests ran. Do the tests call them?")
         return passed("tests", "The code passes the task's tests.")
+    if job.result:
+        if tally.get("own") or _shows(str(tally.get("printed", "")), job.result):
+            return passed("reference", "The code bears out the final answer.")
+        return unknown("reference", f"The text gives {excerpt(job.result)}, but the code does not print it.")
     if not tally.get("own"):
         return unknown("own_tests", "The code runs, but nothing tests it.")
     if not job.own_tests_confirm:
         return unknown("own_tests", "The code passes its own asserts, which do not count in an evaluation.")
     return passed("own_tests", "The code passes its own asserts. The task has no tests of its own.")
+
+
+def _shows(printed: str, result: str) -> bool:
+    expected = sole_value(result)
+    if expected is None or expected.family == "string":
+        return (expected.value if expected else result) in printed
+    return any(same_value(value, expected) for value in values_in(printed))
 
 
 def _unfinished(job: CodeJob, outcome: Outcome) -> Verdict:

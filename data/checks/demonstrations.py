@@ -11,6 +11,7 @@ from .code_blocks import DEFINITIONS, Source
 _SAID_TO_RAISE = re.compile(
     r"# ?(?:-> )?(?i:this )?(?i:will |would |should )?(?:(?i:raises?|throws?) |\w+Error\b)"
 )
+_USES_PYTEST = re.compile(r"\bpytest\.(?!main\()")
 _MAIN_GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 
 
@@ -18,12 +19,18 @@ def without_demonstrations(sources: Sequence[Source], tests: set[ast.Assert]) ->
     """Line numbers stay as they were."""
     kept: list[Source] = []
     defined: set[str] = set()
+    needs_pytest = any(_USES_PYTEST.search(source.text) for source in sources)
     for source in sources:
         lines, body = source.text.split("\n"), list[ast.stmt]()
         for node in source.tree.body:
             first, last = node.lineno - 1, node.end_lineno or node.lineno
             if (
                 _only_shows(node, lines[last - 1])
+                or (
+                    not needs_pytest
+                    and lines[first].strip() == "import pytest"
+                    and isinstance(node, ast.Import)
+                )
                 or _imports_own_file(node, defined)
                 or _is_idle_main_guard(node, source, tests)
             ) and (isinstance(node, ast.If) or ";" not in lines[first] + lines[last - 1]):
@@ -38,7 +45,7 @@ def without_demonstrations(sources: Sequence[Source], tests: set[ast.Assert]) ->
 def _only_shows(node: ast.stmt, last_line: str) -> bool:
     """A call that is said to raise, or `unittest.main()`, whose cases are run anyway."""
     return isinstance(node, ast.Expr | ast.Assert) and bool(
-        _SAID_TO_RAISE.search(last_line) or last_line.startswith("unittest.main(")
+        _SAID_TO_RAISE.search(last_line) or last_line.startswith(("unittest.main(", "pytest.main("))
     )
 
 

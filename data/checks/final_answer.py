@@ -33,6 +33,7 @@ _REASON = re.compile(r"\w.*\b(?:because|since)\b")
 _CONCLUDING = re.compile(
     r"\W*(?:so|thus|therefore|hence|in total|altogether|finally|that means)\b", re.IGNORECASE
 )
+_COUNTED = re.compile(r" ?([^\s.,!]+)")
 _FILLER = re.compile(r"^(?:(?:yes|no|so|and|or|but|well|also|thus|therefore|hence)\b\W*)+")
 _BOLD = re.compile(r"(?<![\w)*])\*\*(\S[^*\n]{0,80})\*\*")
 _HEADING = re.compile(r":$|^(?:Step|Part|Case|Option|Method) \d|^\d+\. ")
@@ -61,6 +62,8 @@ class FinalAnswer:
     values: tuple[Value, ...]
     """More than one if the answer hedges, or leaves it unclear which it means."""
     marked: bool
+    loose_end: bool = False
+    """Another value was stated before it and led nowhere, so that one may be the answer."""
 
 
 def read_final_answer(text: str, family: Family, question: str) -> FinalAnswer | None:
@@ -84,7 +87,38 @@ def read_final_answer(text: str, family: Family, question: str) -> FinalAnswer |
     for each in (*chosen, *_rivals(text, chosen[-1], candidates)):
         if len(distinct) < 8 and not any(same_value(each.value, seen) for seen in distinct):
             distinct.append(each.value)
-    return FinalAnswer(tuple(sorted(distinct, key=lambda value: value.start)), bool(marked))
+    loose_end = not marked and _has_loose_end(text, chosen[-1].value, candidates, question)
+    return FinalAnswer(tuple(sorted(distinct, key=lambda value: value.start)), bool(marked), loose_end)
+
+
+def is_concluded(text: str, value: Value, question: str) -> bool:
+    """It follows "so" or the like, and counts nothing that the question did not speak of."""
+    counted = _COUNTED.match(text, value.end)
+    introduced = _CONCLUDING.match(SENTENCE_END.split(text[max(0, value.start - 200) : value.start])[-1])
+    clause = clause_before(text, value.start)
+    follows_so = introduced or _CONCLUDING.match(clause) or text.endswith(f" so {clause}", 0, value.start)
+    return bool(follows_so) and "=" not in clause and (not counted or counted[1] in question)
+
+
+def is_remark(text: str, value: Value) -> bool:
+    """In "That is false", the word is a remark on a claim, like "No"."""
+    in_prose = value.family == "constant" and text[value.start : value.end].islower()
+    return in_prose and bool(_REMARK.search(text, max(0, value.start - 60), value.start))
+
+
+def _has_loose_end(text: str, final: Value, candidates: list[Candidate], question: str) -> bool:
+    """A step is the result of an equation, comes from the question, or is used again."""
+    if is_concluded(text, final, question):
+        return False
+    opening = final.start - len(clause_before(text, final.start))
+    return any(
+        each.value.start < opening
+        and not same_value(each.value, final)
+        and not text.endswith(("=", "= "), 0, each.value.start)
+        and _is_new(text, each, question)
+        and _is_new(text, each, text[each.value.end :])
+        for each in candidates
+    )
 
 
 def with_emphasis(final: FinalAnswer, written: str, text: str) -> FinalAnswer:
@@ -106,13 +140,10 @@ def with_emphasis(final: FinalAnswer, written: str, text: str) -> FinalAnswer:
 def _candidates(text: str, family: Family, position: int) -> list[Candidate]:
     found: list[Candidate] = []
     for value in values_in(text, position):
-        if value.family != family or not is_asserted(text, value.start, value.end):
+        if value.family != family or is_remark(text, value) or not is_asserted(text, value.start, value.end):
             continue
         reach = max(0, value.start - 60)
         spelling = text[value.start : value.end]
-        # "That is false" is a remark on a claim, like "No".
-        if family == "constant" and spelling.islower() and _REMARK.search(text, reach, value.start):
-            continue
         restated = _RESTATED.match(text, value.end)
         if not restated and _MARKED.search(text, reach, value.start):
             found.append(Candidate(value, Standing.MARKED, ""))

@@ -7,6 +7,7 @@ from .final_answer import LINK, MARKER, TAIL
 from .stance import SENTENCE_END, is_asserted, is_hedged, last_correction
 
 _MOST_WORDS = 5
+_LINKING_WORDS = ("it", "s", "is", "was", "so", "thus", "therefore", "actually", "correct")
 _LEAD = re.compile(rf"(?:{MARKER})|{LINK}", re.MULTILINE)
 _MARKER = re.compile(MARKER, re.MULTILINE)
 _PHRASE = re.compile(
@@ -54,7 +55,7 @@ def final_phrases(text: str) -> list[str]:
     return list(dict.fromkeys(phrases))
 
 
-def phrase_agrees(text: str, reference: str, exact: bool) -> tuple[bool | None, str]:
+def phrase_agrees(text: str, reference: str, exact: bool, question: str) -> tuple[bool | None, str]:
     """Whether the answer is the reference (None if that cannot be told), and what the answer is.
 
     `exact` is for the value of a program, where case and punctuation matter.
@@ -71,6 +72,8 @@ def phrase_agrees(text: str, reference: str, exact: bool) -> tuple[bool | None, 
     if len(phrases) != 1:
         return None, ""
     phrase = phrases[0]
+    if _is_afterthought(text, phrase, question):
+        return None, ""
     if exact and len(phrase.split()) == 1:
         return phrase.strip("'\"") == reference, phrase
     # In "Canberra is the largest, but Sydney ...", the opening name is not the answer.
@@ -82,7 +85,18 @@ def phrase_agrees(text: str, reference: str, exact: bool) -> tuple[bool | None, 
     ):
         return True, reference
     given = subject[1] if subject and not subject[1].lower().startswith(("the ", "it", "th")) else phrase
+    # A description, such as "It is very large", is no rival to a name.
+    if reference[:1].isupper() and given.islower() and not text.islower():
+        return None, given
     return (False if _plainly_differs(given, text, expected) else None), given
+
+
+def _is_afterthought(text: str, phrase: str, question: str) -> bool:
+    """A later sentence on something that was not asked about. The answer may have come before it."""
+    *earlier, lead = SENTENCE_END.split(text[-TAIL:].rpartition(phrase)[0])
+    if len(words_of(" ".join(earlier))) < 3 or _MARKER.search(text):
+        return False
+    return not set(words_of(lead)) <= {*words_of(question), *_LINKING_WORDS}
 
 
 def _plainly_differs(given: str, text: str, expected: list[str]) -> bool:

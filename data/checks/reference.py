@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from ...core.records import Verdict
-from .final_answer import TAIL, FinalAnswer, read_final_answer, with_emphasis
+from .final_answer import TAIL, FinalAnswer, is_concluded, is_remark, read_final_answer, with_emphasis
 from .notation import (
     SCALES,
     decimal_places,
@@ -22,7 +22,7 @@ from .verdicts import contradiction, excerpt, passed, unknown
 
 _WITH_UNIT = re.compile(r"(-?[\d.,/]{1,40}) ([A-Za-z][A-Za-z/^\d ]{0,30})")
 _INEXACT = re.compile(r"\b(?:remainder|rounded|decimal places?)\b")
-_ANOTHER_SUBJECT = re.compile(r"[a-z ]{0,30},? (?:and|while) [A-Za-z' ]{1,40}")
+_AFTER_CALCULATION = re.compile(r"[-+*/] ?[\d.,]+\)? ?= ?$")
 _NO_REFERENCE = re.compile(r"n/?a|nan|null|tbd|#(?:n/a|div/0!|(?:ref|value|num)!|name\?)", re.IGNORECASE)
 _CODE_RESULT = re.compile(r"(?:==|returns|->|evaluates to) ?$")
 _CODE = re.compile(r"""[\w'"\]]\.\w+\(|\w\(['"\[]|['"]\[|['"] ?[+*]""")
@@ -105,20 +105,22 @@ def _compare_values(reading: Reading, expected: Value) -> Comparison:
     final = with_emphasis(final, reading.written, text)
     given = _spelling(text, final)
     matches = [same_value(value, expected) for value in final.values]
-    if not any(matches) and not final.marked and _ends_on(text, final, expected):
+    if not any(matches) and not final.marked and _also_states(reading, final, expected):
         return Comparison(None, given)
-    if not any(matches) and expected.family == "number" and _in_other_terms(text, final, expected):
+    if not any(matches) and expected.family == "number" and _in_other_terms(reading, final, expected):
         return Comparison(None, given)
     if len(matches) > 1:
         return Comparison(None if any(matches) else False, given, hedged=True)
+    if matches[0] and final.loose_end:
+        return Comparison(None, f"{given}, or a value before it", hedged=True)
     if not matches[0] and expected.family == "number" and _approximates(final.values[0], given, expected):
         return Comparison(None, given)
     return Comparison(matches[0], given, unit=measure_at(text, final.values[0].end))
 
 
-def _in_other_terms(text: str, final: FinalAnswer, expected: Value) -> bool:
+def _in_other_terms(reading: Reading, final: FinalAnswer, expected: Value) -> bool:
     """The answer may be right, though its last number is another."""
-    value = final.values[0]
+    text, value = reading.text, final.values[0]
     # One quantity in parts: "12 500", "2 hours 30 minutes".
     if len(final.values) == 2:
         gap = text[value.end : final.values[1].start]
@@ -127,20 +129,25 @@ def _in_other_terms(text: str, final: FinalAnswer, expected: Value) -> bool:
     # "3 with a remainder of 2" for 17/5.
     if expected.value.denominator != 1 and _INEXACT.search(text, value.end):
         return is_rounding(value.value, expected.value, decimal_places(text[value.start : value.end]))
-    # "150 minutes, which is 9,000 seconds" for 150, and "Tom is 12 and his father is 36" for 12.
-    line = text[max(0, value.start - 80) : value.start].rpartition("\n")[2]
-    unit = measure_at(text, value.end) if is_conversion(value.value, expected.value) else ""
-    return not final.marked and any(
-        (unit and measure_at(line, each.end) not in ("", unit)) or _ANOTHER_SUBJECT.fullmatch(line, each.end)
-        for each in values_in(line)
-        if same_value(each, expected) and not is_denied(line, each.start)
+    # "3 hours" for 180, where the question did not ask for hours.
+    unit = measure_at(text, value.end).removesuffix("s")
+    return bool(unit) and is_conversion(value.value, expected.value) and unit not in reading.question.lower()
+
+
+def _also_states(reading: Reading, final: FinalAnswer, expected: Value) -> bool:
+    """The right value is there too, so an inferred final value is too doubtful to fail the answer.
+
+    Only a calculation's result that a conclusion then overtakes is surely a mere step.
+    """
+    text, last = reading.text, final.values[-1]
+    values = list(values_in(text, max(0, len(text) - TAIL)))
+    return any(
+        value.start > last.start
+        or not _AFTER_CALCULATION.search(text, max(0, value.start - 30), value.start)
+        or not (same_value(values[-1], last) and is_concluded(text, values[-1], reading.question))
+        for value in values
+        if same_value(value, expected) and not (is_denied(text, value.start) or is_remark(text, value))
     )
-
-
-def _ends_on(text: str, final: FinalAnswer, expected: Value) -> bool:
-    """The right value comes later, in a condition or a question: the reading is then too doubtful to fail."""
-    later = values_in(text, final.values[-1].end)
-    return any(same_value(value, expected) and not is_denied(text, value.start) for value in later)
 
 
 def _spelling(text: str, final: FinalAnswer) -> str:
@@ -178,7 +185,7 @@ def _without_final_answer(text: str, expected: Value) -> Comparison:
 def _compare_text(reading: Reading, expected: str, exact: bool) -> Comparison:
     if exact and read_final_answer(reading.text, "string", reading.question):
         return _compare_values(reading, Value("string", expected, 0, 0))
-    return Comparison(*phrase_agrees(reading.text, expected, exact))
+    return Comparison(*phrase_agrees(reading.text, expected, exact, reading.question))
 
 
 def _compare_symbols(reading: Reading, reference: str, algebra: Algebra) -> Comparison:
@@ -192,4 +199,10 @@ def _compare_symbols(reading: Reading, reference: str, algebra: Algebra) -> Comp
     # "Expand (x + 1)^2" is not answered by (x + 1)^2, equal though they are.
     if len(compact) > 3 and compact in reading.question.replace(" ", ""):
         return Comparison(None, given)
-    return Comparison(algebra.equal(reference, given), given)
+    agrees = algebra.equal(reference, given)
+    if agrees is False and "\\boxed" not in reading.written:
+        # The right expression also stands elsewhere, so the last one may be a remark on it.
+        right, whole, last = (plain(each).replace(" ", "") for each in (reference, reading.written, given))
+        if whole.count(right) > last.count(right):
+            return Comparison(None, given)
+    return Comparison(agrees, given)
