@@ -64,7 +64,7 @@ def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
     if source.config["model_type"] not in AWQ_CAUSAL_LM_MODEL_MAP:
         raise InputError(f"{source.name}: autoawq cannot quantize {source.config['model_type']} models.")
     tokenizer = load_tokenizer(source)
-    tokens = tokenizer.encode("\n\n".join(texts))[
+    tokens = tokenizer.encode("\n\n".join(texts), verbose=False)[
         : _BLOCK_TOKENS * (128 if torch.cuda.is_available() else 16)
     ]
     blocks = [tokens[start : start + _BLOCK_TOKENS] for start in range(0, len(tokens), _BLOCK_TOKENS)]
@@ -72,9 +72,9 @@ def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
     before = _predictions(source, probe)
 
     dtype = torch.float16 if torch.cuda.is_available() else torch.float32
-    # autoawq's own `torch_dtype` is a name that transformers warns about.
-    options: dict[str, Any] = {"torch_dtype": None, "dtype": dtype, "trust_remote_code": False}
-    model: Any = AutoAWQForCausalLM.from_pretrained(str(source.folder), **options)
+    model: Any = AutoAWQForCausalLM.from_pretrained(
+        str(source.folder), torch_dtype=dtype, trust_remote_code=False
+    )
     use_fast_linears(model.model.requires_grad_(False))
     recipe = {"w_bit": 4, "q_group_size": _group_size(source, model.model), "version": "GEMM"}
     gc.freeze()  # autoawq collects garbage after every matrix, and each pass would walk all of torch.

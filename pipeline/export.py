@@ -2,14 +2,16 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 from ..core.decisions import GateDecision
 from ..core.errors import InputError
 from ..core.files import read_record, staged
-from ..core.records import ModelVersion, as_messages
+from ..core.records import ModelVersion, Reply, Task, as_messages
 from ..inference.adapter_files import CONFIG, MANIFEST, WEIGHTS, Lineage, adapter_hash, read_lineage
 from ..inference.checkpoint import find_checkpoint
+from ..promotion.gate import decide
 from .answering import ask_local, evaluate
 from .judging import gate_candidate, kept_baseline
 from .model_card import ExportFormat, model_card
@@ -18,8 +20,8 @@ from .workspace import Workspace
 
 
 class ExportRefusedError(Exception):
-    def __init__(self, decision: GateDecision) -> None:
-        self.decision = decision
+    def __init__(self, decision: GateDecision, against: str) -> None:
+        self.decision, self.against = decision, against
 
 
 def export(workspace: Workspace, kind: ExportFormat, out: Path, adapter: Path | None) -> GateDecision | None:
@@ -47,8 +49,8 @@ def export(workspace: Workspace, kind: ExportFormat, out: Path, adapter: Path | 
                 shutil.copyfile(adapter / name, draft / name)
         else:
             decision = _merge_and_judge(workspace, kind, adapter, lineage, draft)
-            if decision.decision != "promote":
-                raise ExportRefusedError(decision)
+            for file in draft.glob("*.safetensors"):  # Saved for the owner alone, and servers run as others.
+                shutil.copymode(draft / "config.json", file)
         rank = json.loads((adapter / CONFIG).read_bytes())["r"]
         card = model_card(
             kind, f"{version.name}{'' if kind == 'adapter' else f'-{kind}'}", content, rank, lineage, decision
@@ -81,6 +83,7 @@ def _merge_and_judge(
     with workspace.exclusive():
         blue = ModelVersion(base_hash=lineage.base_hash, adapter_hash=lineage.reference_adapter_hash)
         baseline = kept_baseline(workspace, blue)
+        unmerged = evaluate(partial(_ask_adapter, workspace, adapter), suites, workspace.checker)
         workspace.release_model()
         if kind == "awq":
             asked = (
@@ -101,4 +104,20 @@ def _merge_and_judge(
             )
         finally:
             forget_plain_weights(exported)
-        return gate_candidate(workspace, ModelVersion(base_hash=exported.hash), baseline, results)
+        decision = gate_candidate(workspace, ModelVersion(base_hash=exported.hash), baseline, results)
+    if decision.decision != "promote":
+        raise ExportRefusedError(decision, "the version that the adapter was trained from")
+    require_gain_kept(decide(unmerged, results, settings.gate, settings.fields))
+    return decision
+
+
+def _ask_adapter(workspace: Workspace, adapter: Path, tasks: list[Task]) -> list[Reply]:
+    workspace.model.use(adapter)
+    return ask_local(workspace.model, workspace.settings, tasks, "Evaluating the adapter")
+
+
+def require_gain_kept(against_adapter: GateDecision) -> None:
+    """Rounding can erase most of a gain and leave enough of it to pass the gate."""
+    utility = next(criterion for criterion in against_adapter.criteria if criterion.name == "utility gain")
+    if utility.interval.high < 0 and utility.figure < -utility.threshold:
+        raise ExportRefusedError(against_adapter, "the adapter itself")

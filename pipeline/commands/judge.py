@@ -104,6 +104,7 @@ def export(
     try:
         decision = export(workspace_from(config, overrides), kind, out, adapter)
     except ExportRefusedError as refusal:
+        stdout.print(f"GREEN is the export, and BLUE is {refusal.against}.")
         show_decision(refusal.decision)
         stdout.print("Nothing was exported. --format adapter keeps the weights exactly.", style="bold")
         raise Exit(_STATUSES[refusal.decision.decision]) from None
