@@ -1,5 +1,6 @@
 """Matrix products, which are nearly all of a model's work."""
 
+import os
 from typing import Any
 
 import torch
@@ -9,6 +10,9 @@ from torch import Tensor, nn
 _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith(
     "AVX"
 )
+
+# Each row length makes new kernels, and by default oneDNN keeps 1,024 of them. One pass needs about 30.
+os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "48")
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
