@@ -14,7 +14,7 @@ class SandboxSettings(Section):
     )
     seconds: float = Field(default=5.0, gt=0, description="Processor time that one answer's code may take.")
     memory_mb: int = Field(default=512, ge=64, description="Memory that one answer's code may take, in MB.")
-    workers: int | None = Field(default=None, ge=1, description="Answers run at once; null for one per core.")
+    workers: int | None = Field(default=None, ge=1, description="Answers run at once; null for cores + 1.")
 
     @field_validator("backend", mode="before")
     @classmethod

@@ -32,7 +32,8 @@ def usable_cores() -> int:
 
 class Sandbox:
     def __init__(self, settings: SandboxSettings) -> None:
-        self.workers = settings.workers or usable_cores()
+        # The spare one fills a core while another waits for its next answer.
+        self.workers = settings.workers or usable_cores() + 1
         self._settings = settings
         self._backend: Backend | None = None
         self._why_not: str | None = None
