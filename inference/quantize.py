@@ -71,7 +71,7 @@ def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
     probe = torch.tensor([tokenizer.encode(_PROBE)])
     before = _predictions(source, probe)
 
-    dtype = torch.float16 if torch.cuda.is_available() else torch.float32
+    dtype = "float16" if torch.cuda.is_available() else "float32"
     model: Any = AutoAWQForCausalLM.from_pretrained(
         str(source.folder), torch_dtype=dtype, trust_remote_code=False
     )
