@@ -1,0 +1,1 @@
+"""What a cycle found, built once for MLflow, the report page and the terminal."""
