@@ -1,25 +1,76 @@
-"""Opening the store's database, and migrating it when it is behind."""
+"""Opening the store's database, SQLite or PostgreSQL, and migrating it when it is behind."""
 
+import sqlite3
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
-from sqlalchemy import URL, Engine, create_engine, inspect, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import DatabaseError
 
-from .errors import InputError
+from .errors import InputError, VerdigrisError
 from .tables import REVISION
 
+_WRITER_LOCK = int.from_bytes(b"verdigri")
+_CONNECT_SECONDS = 5
 
-def open_database(path: Path) -> Engine:
+
+def open_database(place: Path | str) -> Engine:
+    """`place` is a SQLite file, or a PostgreSQL URL."""
+    return _open_sqlite(place) if isinstance(place, Path) else _open_postgres(place)
+
+
+@contextmanager
+def writing(engine: Engine) -> Generator[Connection]:
+    """No other such transaction writes between what this one reads and what it writes."""
+    with engine.begin() as connection:
+        if engine.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+        yield connection
+
+
+def _open_sqlite(path: Path) -> Engine:
     path.parent.mkdir(parents=True, exist_ok=True)
-    engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 60})
+    # Parameters hold users' prompts, which do not belong in an error message.
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)), connect_args={"timeout": 60}, hide_parameters=True
+    )
+    event.listen(engine, "connect", _erase_what_is_deleted)
     try:
-        revision = _revision(engine)
+        if _revision(engine) != REVISION:
+            with FileLock(f"{path}.lock"):
+                with engine.connect() as connection:  # So that readers never wait for the gateway's writes.
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+                _migrate(engine, str(path))
     except DatabaseError as error:
-        raise InputError(f"{path}: cannot open it ({error.orig}). Restore it from a backup.") from error
-    if revision != REVISION:
-        with FileLock(f"{path}.lock"):
-            _migrate(engine, path)
+        damaged = getattr(error.orig, "sqlite_errorname", "") in ("SQLITE_NOTADB", "SQLITE_CORRUPT")
+        if damaged:
+            raise InputError(f"{path}: cannot open it ({error.orig}). Restore it from a backup.") from error
+        raise VerdigrisError(f"{path}: cannot open it ({error.orig}). Check its disk and rights.") from error
+    return engine
+
+
+def _erase_what_is_deleted(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA secure_delete = ON")
+
+
+def _open_postgres(url: str) -> Engine:
+    try:
+        engine = create_engine(
+            make_url(url).set(drivername="postgresql+psycopg"),
+            connect_args={"connect_timeout": _CONNECT_SECONDS},
+            pool_pre_ping=True,
+            hide_parameters=True,
+        )
+        if _revision(engine) != REVISION:
+            _migrate(engine, url)
+    except ImportError as error:
+        raise InputError("database: PostgreSQL needs its driver. Install the postgres extra.") from error
+    except DatabaseError as error:
+        raise VerdigrisError(f"{url}: cannot open it ({str(error.orig).splitlines()[0]}).") from error
     return engine
 
 
@@ -31,20 +82,18 @@ def _revision(engine: Engine) -> str | None:
         return connection.scalar(text("SELECT version_num FROM alembic_version"))
 
 
-def _migrate(engine: Engine, path: Path) -> None:
+def _migrate(engine: Engine, place: str) -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError
 
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
-    with engine.begin() as connection:
-        # sqlite3 opens no transaction for DDL, and a migration must happen whole or not at all.
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    with writing(engine) as connection:  # A migration happens whole or not at all, and once.
         config.attributes["connection"] = connection
         try:
             command.upgrade(config, "head")
         except CommandError as error:
             raise InputError(
-                f"{path}: written by a newer Verdigris ({error}). Upgrade to open it."
+                f"{place}: written by a newer Verdigris ({error}). Upgrade to open it."
             ) from error

@@ -111,10 +111,17 @@ class RolloutState(Record):
     reason: str
     withdrawn: bool = False
     """Rolled back for want of evidence, and not because of it."""
+    hold: Literal["paused", "shadow"] | None = None
+    """While held, the share stays and only an alarm ends the rollout. In shadow, no user sees GREEN."""
     evidence: Evidence
+    early: Evidence | None = None
+    """Of live traffic, as it stood before any feedback. The alarms that need none listen to this."""
     started_at: float
+    """The deadlines count from here, and from `started_requests`."""
+    started_requests: int = 0
     phase_started_at: float
     phase_started_requests: int = 0
+    early_requests: int = 0
     requests: int = 0
     green_requests: int = 0
     gain: float = 0.0
@@ -125,3 +132,7 @@ class RolloutState(Record):
     @property
     def decided(self) -> bool:
         return self.phase not in ("canary", "shift")
+
+    @property
+    def is_over(self) -> bool:
+        return self.phase in ("retired", "rolled_back")

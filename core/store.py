@@ -1,22 +1,32 @@
 """Live state: which version serves, how far each cycle has come, and how often the gate was tried."""
 
+import copy
 import time
-from collections.abc import Callable, Generator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
-from . import tables
-from .database import open_database
+from .database import open_database, writing
 from .errors import InputError, VerdigrisError
 from .records import ModelVersion, Record
+from .tables import cycles as tables
 
 # Two suites that share no more of their problems than this count as fresh to each other.
 _FRESH_OVERLAP = 0.1
 
-Outcome = Literal["promoted", "rejected", "inconclusive", "rolled_back", "nothing_to_learn"]
+Outcome = Literal["promoted", "rejected", "inconclusive", "rolled_back", "nothing_to_learn", "rolling_out"]
+
+
+class Event(Record):
+    number: int
+    time: float
+    field: str
+    action: str
+    actor: str
+    cycle: int | None
+    reason: str
 
 
 class Deployment(Record):
@@ -46,57 +56,121 @@ class PhaseRecord(Record):
 
 
 class Store:
-    def __init__(self, path: Path, clock: Callable[[], float] = time.time) -> None:
-        self.engine = open_database(path)
-        self._clock = clock
+    """One field's line of versions. That of `general` serves every field that has none of its own."""
+
+    def __init__(self, place: Path | str, clock: Callable[[], float] = time.time) -> None:
+        self.engine, self.clock, self.field = open_database(place), clock, "general"
+
+    def of_field(self, field: str) -> Self:
+        other = copy.copy(self)
+        other.field = field
+        return other
 
     def deployments(self) -> list[Deployment]:
-        rows = self._rows(select(tables.deployments).order_by(tables.deployments.c.number))
+        table = tables.deployments
+        rows = self.rows(select(table).where(table.c.field == self.field).order_by(table.c.number))
         return [Deployment.model_validate(row) for row in rows]
 
-    def serving(self) -> Deployment | None:
-        """The last promotion that was not taken back. With none, the bare base serves."""
+    def standing(self) -> list[Deployment]:
+        """The promotions that were not taken back. The last serves, and the others are rollback targets."""
         standing: list[Deployment] = []
         for deployment in self.deployments():
             standing = [*standing, deployment] if deployment.action == "promote" else standing[:-1]
-        return standing[-1] if standing else None
+        return standing
+
+    def serving(self) -> Deployment | None:
+        """With none, the bare base serves."""
+        if standing := self.standing():
+            return standing[-1]
+        return None if self.field == "general" else self.of_field("general").serving()
+
+    def specialists(self) -> list[str]:
+        """The fields that a version of their own serves."""
+        fields = {row["field"] for row in self.rows(select(tables.deployments.c.field).distinct())}
+        return sorted(field for field in fields - {"general"} if self.of_field(field).standing())
+
+    def require_blue(self, blue: ModelVersion) -> None:
+        if not self.is_serving(blue):
+            raise VerdigrisError(
+                f"{blue.name} was rolled back while this cycle ran, or replaced, so its GREEN was not "
+                "promoted. Run another cycle."
+            )
+
+    def is_serving(self, version: ModelVersion) -> bool:
+        serving = self.serving()
+        return version == (serving.version if serving else ModelVersion(base_hash=version.base_hash))
 
     def promote(self, cycle: int, blue: ModelVersion, green: ModelVersion, reason: str) -> None:
-        with self._writing() as connection:
-            serving = self.serving()
-            if (serving.version.adapter_hash if serving else None) != blue.adapter_hash:
-                raise VerdigrisError(
-                    f"{blue.name} was rolled back while this cycle ran, so its GREEN was not promoted. "
-                    "Run another cycle."
-                )
-            self._deploy(connection, "promote", green, cycle, reason)
-            _set_outcome(connection, cycle, "promoted")
+        with writing(self.engine) as connection:
+            self.require_blue(blue)
+            self.deploy(connection, "promote", green, cycle, reason, "cycle")
 
-    def roll_back(self, reason: str) -> Deployment:
+    def roll_back(self, reason: str, actor: str = "operator") -> Deployment:
         """Undo the serving promotion, and return it."""
-        with self._writing() as connection:
-            if (undone := self.serving()) is None:
-                raise InputError("nothing to roll back: BLUE is the base model.")
-            self._deploy(connection, "rollback", undone.version, undone.cycle, reason)
-            _set_outcome(connection, undone.cycle, "rolled_back")
+        with writing(self.engine) as connection:
+            if not (standing := self.standing()):
+                blue = "the base model" if self.field == "general" else "the general model"
+                raise InputError(f"nothing to roll back: BLUE is {blue}.")
+            undone = standing[-1]
+            self.deploy(connection, "rollback", undone.version, undone.cycle, reason, actor)
         return undone
 
+    def deploy(
+        self,
+        connection: Connection,
+        action: Literal["promote", "rollback"],
+        version: ModelVersion,
+        cycle: int,
+        reason: str,
+        actor: str,
+    ) -> None:
+        deployment = Deployment(action=action, version=version, cycle=cycle, reason=reason, time=self.clock())
+        connection.execute(insert(tables.deployments).values(field=self.field, **deployment.model_dump()))
+        self.set_outcome(connection, cycle, "promoted" if action == "promote" else "rolled_back")
+        self.audit(connection, action, reason, actor, cycle)
+
+    def audit(
+        self, connection: Connection, action: str, reason: str, actor: str, cycle: int | None = None
+    ) -> None:
+        event = {"action": action, "reason": reason, "actor": actor, "cycle": cycle}
+        connection.execute(insert(tables.events).values(time=self.clock(), field=self.field, **event))
+
+    def note(self, action: str, reason: str, actor: str, cycle: int | None = None) -> None:
+        """An audit record of something that changes nothing else in the store."""
+        with writing(self.engine) as connection:
+            self.audit(connection, action, reason, actor, cycle)
+
+    def events(self, after: int = 0) -> list[Event]:
+        """The audit trail of all fields."""
+        table = tables.events
+        rows = self.rows(select(table).where(table.c.number > after).order_by(table.c.number))
+        return [Event.model_validate(row) for row in rows]
+
     def cycles(self) -> list[CycleRecord]:
-        rows = self._rows(select(tables.cycles).order_by(tables.cycles.c.number))
+        table = tables.cycles
+        rows = self.rows(select(table).where(table.c.field == self.field).order_by(table.c.number))
         return [CycleRecord.model_validate(row) for row in rows]
 
     def begin_cycle(self, base: str, blue: ModelVersion) -> CycleRecord:
-        cycle = CycleRecord(number=len(self.cycles()) + 1, base=base, blue=blue, time=self._clock())
-        with self.engine.begin() as connection:
-            connection.execute(insert(tables.cycles).values(cycle.model_dump()))
+        """All fields share one numbering."""
+        with writing(self.engine) as connection:
+            number = (connection.scalar(select(func.max(tables.cycles.c.number))) or 0) + 1
+            cycle = CycleRecord(number=number, base=base, blue=blue, time=self.clock())
+            connection.execute(insert(tables.cycles).values(field=self.field, **cycle.model_dump()))
         return cycle
 
-    def conclude(self, cycle: int, outcome: Outcome) -> None:
-        with self.engine.begin() as connection:
-            _set_outcome(connection, cycle, outcome)
+    def conclude(self, cycle: int, outcome: Outcome, reason: str = "") -> None:
+        with writing(self.engine) as connection:
+            self.set_outcome(connection, cycle, outcome)
+            self.audit(connection, outcome, reason, "cycle", cycle)
+
+    def set_outcome(self, connection: Connection, cycle: int, outcome: Outcome | None) -> None:
+        connection.execute(
+            update(tables.cycles).where(tables.cycles.c.number == cycle).values(outcome=outcome)
+        )
 
     def phases(self, cycle: int) -> dict[str, PhaseRecord]:
-        rows = self._rows(select(tables.phases).where(tables.phases.c.cycle == cycle))
+        rows = self.rows(select(tables.phases).where(tables.phases.c.cycle == cycle))
         return {row["name"]: PhaseRecord.model_validate(row) for row in rows}
 
     def reopen(self, cycle: int, names: list[str]) -> None:
@@ -104,7 +178,7 @@ class Store:
         phases = tables.phases
         with self.engine.begin() as connection:
             connection.execute(delete(phases).where(phases.c.cycle == cycle, phases.c.name.in_(names)))
-            _set_outcome(connection, cycle, None)
+            self.set_outcome(connection, cycle, None)
 
     def mark_done(self, cycle: int, name: str, record: PhaseRecord) -> None:
         with self.engine.begin() as connection:
@@ -113,7 +187,7 @@ class Store:
     def gate_attempt(self, candidate: str, problems: set[str]) -> int:
         """Which try against these problems the candidate is. Judging the same one again spends nothing."""
         tries = tables.gate_tries
-        with self._writing() as connection:
+        with writing(self.engine) as connection:
             earlier = connection.execute(select(tries)).all()
             if known := [row.number for row in earlier if row.candidate == candidate]:
                 return known[0]
@@ -127,25 +201,6 @@ class Store:
             )
         return number
 
-    @contextmanager
-    def _writing(self) -> Generator[Connection]:
-        """No one else writes between what this transaction reads and what it writes."""
-        with self.engine.begin() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
-
-    def _deploy(
-        self, connection: Connection, action: Any, version: ModelVersion, cycle: int, reason: str
-    ) -> None:
-        deployment = Deployment(
-            action=action, version=version, cycle=cycle, reason=reason, time=self._clock()
-        )
-        connection.execute(insert(tables.deployments).values(deployment.model_dump()))
-
-    def _rows(self, query: Any) -> list[dict[str, Any]]:
+    def rows(self, query: Any) -> list[dict[str, Any]]:
         with self.engine.connect() as connection:
             return [dict(row) for row in connection.execute(query).mappings()]
-
-
-def _set_outcome(connection: Connection, cycle: int, outcome: Outcome | None) -> None:
-    connection.execute(update(tables.cycles).where(tables.cycles.c.number == cycle).values(outcome=outcome))

@@ -6,11 +6,13 @@ from typing import Literal
 from ..core.errors import InputError
 from ..core.files import read_record
 from ..core.progress import notice
+from ..core.rollouts import Rollouts
 from ..core.store import Outcome
+from ..core.traffic import Traffic
 from ..data.pairs.report import AuditReport
 from ..data.readers.paths import find_files
-from ..promotion.baseline import load_baseline
-from .judging import baseline_key
+from .gathering import gather, has_new_traffic
+from .handover import hand_over, is_live, must_wait
 from .phases.baseline import BASELINE, frozen_results
 from .phases.check import CHECK
 from .phases.collect import COLLECT
@@ -34,7 +36,11 @@ def run_cycle(
     wanted = with_needs(PHASES[until])
     _require_inputs(workspace, wanted)
     with workspace.exclusive():
+        if (cycles := workspace.store.cycles()) and cycles[-1].outcome == "rolling_out":
+            return Cycle(workspace, cycles[-1].number, cycles[-1].blue), "rolling_out"
         cycle, tracker = _choose_cycle(workspace, start), Tracker(workspace)
+        if not _is_under_way(cycle):
+            gather(cycle)
         if BASELINE in wanted:
             frozen_results(cycle)  # A mismatch should stop the run before any work is redone.
 
@@ -45,14 +51,14 @@ def run_cycle(
             return phase in wanted
 
         try:
-            outcome = _decide(cycle, run)
+            outcome = _decide(cycle, run, ROLLOUT in wanted)
             _conclude(cycle, outcome)
         finally:
             tracker.sync(running=False)
     return cycle, outcome
 
 
-def _decide(cycle: Cycle, run: Callable[[Phase], bool]) -> Outcome | None:
+def _decide(cycle: Cycle, run: Callable[[Phase], bool], rolls_out: bool) -> Outcome | None:
     run(COLLECT)
     run(CHECK)
     if run(PAIRS) and not read_record(cycle.files.audit, AuditReport).kept:
@@ -65,21 +71,30 @@ def _decide(cycle: Cycle, run: Callable[[Phase], bool]) -> Outcome | None:
         return "rolled_back"
     if run(GATE) and (decision := gate_decision(cycle).decision) != "promote":
         return "rejected" if decision == "reject" else "inconclusive"
-    if not run(ROLLOUT):
+    if not rolls_out or must_wait(cycle):
         return None
+    if is_live(cycle):
+        return hand_over(cycle)
+    run(ROLLOUT)
     state = rollout_states(cycle)[-1]
     return "promoted" if state.phase == "promoted" else "inconclusive" if state.withdrawn else "rolled_back"
 
 
 def _was_rolled_back(cycle: Cycle) -> bool:
-    changes = cycle.workspace.store.deployments()
-    return any(change.action == "rollback" and change.version == cycle.green for change in changes)
+    store = cycle.workspace.store
+    undone = [change.version for change in store.deployments() if change.action == "rollback"]
+    return cycle.green in (*undone, *Rollouts(store).rolled_back())
+
+
+def _is_under_way(cycle: Cycle) -> bool:
+    """From here its pairs must stay as they are, or an interrupted run could not be resumed."""
+    return not {"baseline", "train"}.isdisjoint(cycle.workspace.store.phases(cycle.number))
 
 
 def _conclude(cycle: Cycle, outcome: Outcome | None) -> None:
     store = cycle.workspace.store
-    if outcome is None or outcome == store.cycles()[-1].outcome:
-        return
+    if outcome in (None, store.cycles()[-1].outcome) or Rollouts(store).of_cycle(cycle.number):
+        return  # A live rollout's outcome is the gateway's to write.
     if outcome == "promoted":
         store.promote(cycle.number, cycle.blue, cycle.green, rollout_states(cycle)[-1].reason)
     else:
@@ -90,9 +105,8 @@ def _require_inputs(workspace: Workspace, wanted: list[Phase]) -> None:
     """Find what is wrong with the settings before anything is written."""
     settings = workspace.settings
     find_files([*settings.logs.paths, *settings.pairs.files])
-    if COLLECT in wanted and not (
-        settings.logs.paths or settings.pairs.files or workspace.suites.tasks("training")
-    ):
+    configured = settings.logs.paths or settings.pairs.files or workspace.suites.tasks("training")
+    if COLLECT in wanted and not (configured or (workspace.exists and Traffic(workspace.store).gateways())):
         raise InputError(
             "nothing to learn from: the configuration has no logs, pair files or suites. "
             "Write one with `verdigris init`, or name one with --config."
@@ -107,13 +121,18 @@ def _choose_cycle(workspace: Workspace, start: Start) -> Cycle:
     if start != "new" and (cycles := store.cycles()):
         last = cycles[-1]
         cycle = Cycle(workspace, last.number, last.blue)
-        if any(deployment.cycle == last.number for deployment in store.deployments()):
+        live = Rollouts(store).of_cycle(last.number)
+        if live or any(deployment.cycle == last.number for deployment in store.deployments()):
             # A cycle that has served is history, and is never written to again.
-            unchanged = last.outcome == "promoted" and all(is_current(cycle, p) for p in PHASES.values())
+            phases = with_needs(GATE if live else ROLLOUT)
+            unchanged = last.outcome == "promoted" and all(is_current(cycle, phase) for phase in phases)
             goes_on = start == "same" and unchanged
         else:
             # New data after a decision is a new cycle. New training or gate settings are another try.
-            same_data = last.outcome is None or (is_current(cycle, COLLECT) and is_current(cycle, CHECK))
+            moved_on = start == "next" and has_new_traffic(cycle)
+            same_data = last.outcome is None or (
+                not moved_on and is_current(cycle, COLLECT) and is_current(cycle, CHECK)
+            )
             goes_on = last.blue == blue and same_data and (start == "same" or _baseline_holds(cycle))
         if goes_on:
             notice(f"Cycle {cycle.number} in {workspace.root}, against BLUE {cycle.blue.name}")
@@ -126,8 +145,8 @@ def _choose_cycle(workspace: Workspace, start: Start) -> Cycle:
 def _baseline_holds(cycle: Cycle) -> bool:
     """Logs grow between runs, and a scheduled job must not be stuck on a suite that has moved."""
     try:
-        load_baseline(cycle.files.baseline, baseline_key(cycle.workspace, cycle.blue))
+        frozen_results(cycle)
     except InputError as error:
-        notice(f"Leaving cycle {cycle.number}. {error}")
+        notice(f"Leaving cycle {cycle.number}. {error.__cause__}")
         return False
     return True

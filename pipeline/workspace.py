@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from ..core.errors import InputError, VerdigrisError
 from ..core.records import ModelVersion, Reply, Task
+from ..core.relocation import has_store, open_store
 from ..core.settings.root import Settings
 from ..core.store import Store
 from ..inference.adapter_files import adapter_hash
@@ -29,7 +30,7 @@ class Workspace:
 
     @property
     def exists(self) -> bool:
-        return (self.root / "state.db").exists()
+        return has_store(self.root, self.settings.database)
 
     @cached_property
     def store(self) -> Store:
@@ -37,7 +38,7 @@ class Workspace:
             self.root.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"workspace {self.root}: {error.strerror}. Choose another folder.") from error
-        return Store(self.root / "state.db")
+        return open_store(self.root, self.settings.database)
 
     @cached_property
     def suites(self) -> "Suites":

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scipy.special import expit
 
-from ..core.decisions import Observation, Phase, RolloutState
+from ..core.decisions import Evidence, Observation, Phase, RolloutState
 from ..core.fields import FieldPolicy
 from ..core.settings.promotion import RolloutSettings
 from .betting import Claim, bet, e_values, estimated_gain, no_evidence
@@ -37,11 +37,15 @@ _ALARMS: dict[Claim, _Alarm] = {
 }
 
 
-def start(settings: RolloutSettings, now: float) -> RolloutState:
+_EARLY_CLAIMS: tuple[Claim, ...] = ("errors", "contradictions", "slower")
+
+
+def start(settings: RolloutSettings, now: float, *, shadow: bool = False) -> RolloutState:
     """`now` is in seconds, on any clock that later calls share."""
     return RolloutState(
         phase="canary",
-        share=settings.canary_share,
+        share=0.0 if shadow else settings.canary_share,
+        hold="shadow" if shadow else None,
         reason="Holding: no answers yet.",
         evidence=no_evidence(),
         started_at=now,
@@ -61,26 +65,61 @@ def step(
     If one side's failures can take longer to be known than the other's, pass outcomes in the order of their
     requests. In the order of arrival, that side would look better than it is.
     """
-    if state.phase in ("retired", "rolled_back"):
+    if state.is_over:
         return state
     state = _observe(state, observations, settings)
     proofs = e_values(state.evidence)
+    if state.early:
+        proofs |= {claim: proof for claim, proof in e_values(state.early).items() if claim in _EARLY_CLAIMS}
     state = state.model_copy(update={"gain": estimated_gain(state.evidence), "proof": proofs["better"]})
     if alarm := _alarm(state, proofs, settings):
         return roll_back(state, alarm, now)
+    if state.hold:
+        return state
     if state.phase == "promoted":
         return _cool_down(state, settings, now)
     doubt = next((alarm for claim, alarm in _ALARMS.items() if proofs[claim] >= alarm.doubt), None)
-    if state.phase == "shift" and not doubt and _proven(state, settings):
+    if state.phase == "shift" and not doubt and is_proven(state, settings):
         reason = (
             f"GREEN is better: evidence {state.proof:.3g} against {1 / settings.alpha:.3g} required, "
             f"after {_traffic(state)}. BLUE is kept through the cooldown."
         )
-        return _enter(state, "promoted", 1 - settings.canary_share, reason, now)
+        return promote(state, reason, settings, now)
     if deadline := _deadline(state, settings, now):
         lacking = f"signs that {doubt.finding.format(settings)}" if doubt else "no proof that GREEN is better"
         return withdraw(state, f"at the deadline of {deadline}, with {lacking}", now)
     return _move_traffic(state, len(observations), doubt, settings, policy, now)
+
+
+def hear_early(
+    state: RolloutState, observations: Sequence[Observation], settings: RolloutSettings
+) -> RolloutState:
+    """Outcomes that `step` will get once feedback has had its time. An outage must not wait for that."""
+    early = _settle(state.early or no_evidence(), observations, state.early_requests, settings)
+    return state.model_copy(
+        update={"early": early, "early_requests": state.early_requests + len(observations)}
+    )
+
+
+def promote(state: RolloutState, reason: str, settings: RolloutSettings, now: float) -> RolloutState:
+    return _enter(state, "promoted", 1 - settings.canary_share, reason, now)
+
+
+def retire(state: RolloutState, reason: str, now: float) -> RolloutState:
+    return _enter(state, "retired", 1.0, reason, now)
+
+
+def pause(state: RolloutState, reason: str) -> RolloutState:
+    return state.model_copy(update={"hold": "paused", "reason": reason})
+
+
+def resume(state: RolloutState, reason: str, settings: RolloutSettings, now: float) -> RolloutState:
+    """The deadlines start again. Shadow answers met no user, so the canary after them starts afresh."""
+    if state.hold == "shadow":
+        return start(settings, now).model_copy(update={"reason": reason})
+    return state.model_copy(
+        update={"hold": None, "reason": reason, "started_at": now, "started_requests": state.requests}
+    )
 
 
 def roll_back(state: RolloutState, reason: str, now: float) -> RolloutState:
@@ -95,24 +134,29 @@ def withdraw(state: RolloutState, occasion: str, now: float) -> RolloutState:
 def _observe(
     state: RolloutState, observations: Sequence[Observation], settings: RolloutSettings
 ) -> RolloutState:
-    evidence = state.evidence
-    for first in range(0, len(observations), _ROUND):
-        draws, evidence = independent_draws(
-            evidence, observations[first : first + _ROUND], state.requests + first
-        )
-        if len(draws.green):
-            evidence = bet(evidence, draws, settings)
     return state.model_copy(
         update={
-            "evidence": evidence,
+            "evidence": _settle(state.evidence, observations, state.requests, settings),
             "requests": state.requests + len(observations),
             "green_requests": state.green_requests + sum(each.side == "green" for each in observations),
         }
     )
 
 
+def _settle(
+    evidence: Evidence, observations: Sequence[Observation], requests_before: int, settings: RolloutSettings
+) -> Evidence:
+    for first in range(0, len(observations), _ROUND):
+        draws, evidence = independent_draws(
+            evidence, observations[first : first + _ROUND], requests_before + first
+        )
+        if len(draws.green):
+            evidence = bet(evidence, draws, settings)
+    return evidence
+
+
 def _alarm(state: RolloutState, proofs: dict[Claim, float], settings: RolloutSettings) -> str | None:
-    if state.green_requests < settings.canary_answers:
+    if max(state.green_requests, (state.early or state.evidence).green_draws) < settings.canary_answers:
         return None
     for claim, alarm in _ALARMS.items():
         if proofs[claim] >= (required := 1 / (alarm.budget * settings.rollback_alpha)):
@@ -121,13 +165,13 @@ def _alarm(state: RolloutState, proofs: dict[Claim, float], settings: RolloutSet
     return None
 
 
-def _proven(state: RolloutState, settings: RolloutSettings) -> bool:
+def is_proven(state: RolloutState, settings: RolloutSettings) -> bool:
     fewest = min(state.evidence.green_draws, state.evidence.draws - state.evidence.green_draws)
     return state.proof >= 1 / settings.alpha and fewest >= settings.promotion_answers
 
 
 def _deadline(state: RolloutState, settings: RolloutSettings, now: float) -> str | None:
-    if state.requests >= settings.deadline_requests:
+    if state.requests - state.started_requests >= settings.deadline_requests:
         return f"{settings.deadline_requests:,} requests"
     if now - state.started_at >= settings.deadline_hours * _HOUR:
         return f"{settings.deadline_hours:g} hours"
@@ -163,14 +207,16 @@ def _move_traffic(
 def _cool_down(state: RolloutState, settings: RolloutSettings, now: float) -> RolloutState:
     waited = now - state.phase_started_at >= settings.cooldown_hours * _HOUR
     if waited and state.requests - state.phase_started_requests >= settings.cooldown_requests:
-        return _enter(state, "retired", 1.0, "The cooldown passed with no alarm, and BLUE is retired.", now)
+        return retire(state, "The cooldown passed with no alarm, and BLUE is retired.", now)
     return state
 
 
 def _enter(state: RolloutState, phase: Phase, share: float, reason: str, now: float) -> RolloutState:
-    began = {"phase_started_at": now, "phase_started_requests": state.requests}
+    began = {"phase_started_at": now, "phase_started_requests": state.requests, "hold": None}
     return state.model_copy(update={"phase": phase, "share": share, "reason": reason, **began})
 
 
 def _traffic(state: RolloutState) -> str:
+    if state.early_requests > state.requests:
+        return f"{state.early_requests:,} requests"
     return f"{state.requests:,} requests ({state.green_requests:,} to GREEN)"

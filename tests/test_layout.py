@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-LEVELS = {"core": 0, "inference": 1, "data": 2, "training": 3, "promotion": 3, "pipeline": 4}
+LEVELS = {"core": 0, "inference": 1, "data": 2, "training": 3, "promotion": 3, "serving": 4, "pipeline": 5}
 
 
 def imported_folders(path):

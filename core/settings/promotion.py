@@ -1,5 +1,7 @@
 """How much evidence the gate and the rollout ask for."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from .section import Section
@@ -36,6 +38,15 @@ class GateSettings(Section):
 
 
 class RolloutSettings(Section):
+    traffic: Literal["auto", "live", "replay"] = Field(
+        default="auto", description="auto is live once a gateway has served this workspace, and else replay."
+    )
+    shadow: bool = Field(
+        default=False, description="Live rollouts begin in shadow: GREEN answers copies that no user sees."
+    )
+    feedback_seconds: float = Field(
+        default=60, ge=0, description="How long a live answer waits for ground truth before it counts."
+    )
     alpha: float = Field(
         default=0.05, gt=0, lt=0.5, description="Highest chance of promoting an equal model."
     )

@@ -2,15 +2,19 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, field_validator
 
 from ..fields import DEFAULT_FIELDS, FieldPolicy, field_name
+from .calibrator import CalibratorSettings
 from .checks import CheckSettings
 from .models import DecodingSettings, EndpointSettings, ModelSettings, TrainSettings
 from .pairs import LogSettings, PairSettings
 from .promotion import GateSettings, RolloutSettings
+from .schedule import ScheduleSettings
 from .section import Section
+from .serving import ServeSettings
 from .suites import CollectSettings, SuiteSettings
 
 
@@ -23,9 +27,22 @@ class TrackingSettings(Section):
     )
 
 
+class TrafficSettings(Section):
+    retention_days: float | None = Field(
+        default=90, gt=0, description="The gateway's stored calls are deleted after this; null keeps them."
+    )
+    repairs: int = Field(
+        default=200, ge=0, description="Most failed live prompts that a cycle seeks a right answer to."
+    )
+
+
 class Settings(Section):
     workspace: Path = Field(
         default=Path("runs/default"), description="Folder for all state, adapters and results."
+    )
+    database: str | None = Field(
+        default=None,
+        description="A postgresql:// URL, for several gateways; null for SQLite in the workspace.",
     )
     seed: int = Field(default=0, ge=0, lt=2**32, description="Of the tasks, the sampling and the training.")
     model: ModelSettings = Field(default=ModelSettings(), description="The model to improve.")
@@ -46,6 +63,12 @@ class Settings(Section):
     rollout: RolloutSettings = Field(
         default=RolloutSettings(), description="What GREEN must show under traffic."
     )
+    serve: ServeSettings = Field(default=ServeSettings(), description="The gateway.")
+    traffic: TrafficSettings = Field(default=TrafficSettings(), description="What the gateway stores.")
+    calibrator: CalibratorSettings = Field(
+        default=CalibratorSettings(), description="Learning from feedback where no check can decide."
+    )
+    schedule: ScheduleSettings = Field(default=ScheduleSettings(), description="Running unattended.")
     endpoint: EndpointSettings = Field(
         default=EndpointSettings(), description="Calls to an OpenAI-compatible server."
     )
@@ -53,6 +76,20 @@ class Settings(Section):
     fields: dict[str, FieldPolicy] = Field(
         default=dict(DEFAULT_FIELDS), description="Changes to the built-in fields, and fields of your own."
     )
+
+    @field_validator("database")
+    @classmethod
+    def _postgres_without_password(cls, url: str | None) -> str | None:
+        if url is not None:
+            parts = urlsplit(url)
+            if parts.scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
+                raise ValueError("expected a URL such as postgresql://verdigris@127.0.0.1/verdigris.")
+            if parts.password or "password" in parse_qs(parts.query):
+                raise ValueError(
+                    "settings are copied to MLflow. Put the password in PGPASSWORD or ~/.pgpass."
+                )
+            _ = parts.port  # Raises if it is no number.
+        return url
 
     @field_validator("fields", mode="before")
     @classmethod

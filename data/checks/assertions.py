@@ -85,7 +85,7 @@ class DatabaseStore:
         from sqlalchemy import bindparam, select
         from sqlalchemy.dialects import postgresql, sqlite
 
-        from ...core.tables import assertions
+        from ...core.tables.cycles import assertions
 
         self._engine = engine
         # A transaction for each claim would cost more than all the checks together.

@@ -15,6 +15,7 @@ _ENDINGS = {
     "rejected": (ExitStatus.REJECTED, "GREEN was rejected, and BLUE is untouched."),
     "rolled_back": (ExitStatus.REJECTED, "GREEN was rolled back, and BLUE is untouched."),
     "inconclusive": (ExitStatus.INCONCLUSIVE, "The evidence was not enough, and BLUE is untouched."),
+    "rolling_out": (ExitStatus.DONE, "GREEN is with the gateway. Follow it with `verdigris status`."),
     "nothing_to_learn": (ExitStatus.DONE, "No pairs were found, so there is nothing to train on."),
 }
 
@@ -35,8 +36,8 @@ def advance(workspace: "Workspace", until: str, start: "Start" = "same", *, as_j
         stderr.print(audit_table(read_record(cycle.files.audit, AuditReport)), soft_wrap=False)
     if until in ("gate", "rollout") and "gate" in done:
         print(gate_decision(cycle).model_dump_json()) if as_json else show_decision(gate_decision(cycle))
-    if until == "rollout" and "rollout" in done:
-        stdout.print(f"Rollout: {rollout_states(cycle)[-1].reason}")
+    if until == "rollout" and "gate" in done and (states := rollout_states(cycle)):
+        stdout.print(f"Rollout: {states[-1].reason}")
     if outcome == "promoted":
         stdout.print(f"Promoted: BLUE is now {workspace.adapter_folder(cycle.green)}", style="bold green")
     elif outcome:

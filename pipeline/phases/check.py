@@ -1,7 +1,8 @@
-"""Checks give a verdict on each collected answer, and on each record of the user's logs."""
+"""Checks give a verdict on each collected answer, and on each record of the user's logs and traffic."""
 
 from collections import Counter
-from itertools import chain
+from collections.abc import Iterator
+from itertools import chain, tee
 from pathlib import Path
 
 from ...core.files import read_records, write_records
@@ -11,12 +12,14 @@ from ...core.records import CheckedInteraction, Interaction
 from ...data.readers.logs import read_interactions
 from ...data.readers.paths import find_files
 from ...data.readers.set_aside import SetAside
+from ..gathering import gathered, gathered_file
 from .phase import Cycle, Phase
 
 
 def _inputs(cycle: Cycle) -> object:
     settings = cycle.workspace.settings
-    logs = [path_digest(path) for path in find_files(settings.logs.paths)]
+    files = [*find_files(settings.logs.paths), *filter(Path.exists, [gathered_file(cycle)])]
+    logs = [path_digest(path) for path in files]
     return logs, settings.logs, settings.fields, cycle.workspace.checker.fingerprint
 
 
@@ -24,12 +27,19 @@ def _run(cycle: Cycle) -> list[Path]:
     settings, set_aside = cycle.workspace.settings, SetAside()
     logged = read_interactions(settings.logs.paths, settings.logs, set_aside, settings.fields)
     answers = chain(read_records(cycle.files.answers, Interaction), logged)
-    write_records(
-        cycle.files.verdicts, counted(cycle.workspace.checker.check_all(answers), "Checking answers")
-    )
+    checked = chain(cycle.workspace.checker.check_all(answers), _checked_traffic(cycle))
+    write_records(cycle.files.verdicts, counted(checked, "Checking answers"))
     if set_aside.count:
         notice(set_aside.summary())
     return [cycle.files.verdicts]
+
+
+def _checked_traffic(cycle: Cycle) -> Iterator[CheckedInteraction]:
+    """Checked anew: unlike the rollout, pairs may draw on earlier claims and an answer's own asserts."""
+    calls, copies = tee(gathered(cycle))
+    checked = cycle.workspace.checker.check_all(call.interaction for call in copies)
+    for call, item in zip(calls, checked, strict=True):
+        yield item.model_copy(update={"verdict": call.with_truth(item.verdict)})
 
 
 def _verify(cycle: Cycle) -> str:

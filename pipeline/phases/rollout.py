@@ -10,6 +10,7 @@ from ...core.fields import policy_for
 from ...core.files import read_records, write_records
 from ...core.progress import progress_bar
 from ...core.records import CheckedInteraction, Interaction, Task
+from ...core.rollouts import Rollouts
 from ...promotion import rollout
 from ...promotion.utility import verdict_utility
 from .phase import Cycle, Phase, require
@@ -70,7 +71,11 @@ def _serve(
 
 
 def rollout_states(cycle: Cycle) -> list[RolloutState]:
-    return list(read_records(cycle.files.rollout, RolloutState))
+    """Of the live rollout so far, or of the replay. Empty if there has been neither."""
+    rollouts = Rollouts(cycle.workspace.store)
+    if live := rollouts.of_cycle(cycle.number):
+        return rollouts.history(live.number)
+    return list(read_records(cycle.files.rollout, RolloutState)) if cycle.files.rollout.exists() else []
 
 
 def _verify(cycle: Cycle) -> str:

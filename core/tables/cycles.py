@@ -1,9 +1,8 @@
-"""The store's tables. A change here needs a migration in `migrations/versions`."""
+"""Tables of cycles and of the versions that they deploy."""
 
-from sqlalchemy import JSON, Column, Float, Integer, LargeBinary, MetaData, String, Table, Text
+from sqlalchemy import JSON, Column, Float, Integer, LargeBinary, String, Table, Text
 
-REVISION = "1"
-metadata = MetaData()
+from .schema import SERIAL, metadata
 
 # Every change of BLUE, in order. One insert promotes or rolls back, so the serving version is never in doubt.
 deployments = Table(
@@ -15,6 +14,21 @@ deployments = Table(
     Column("cycle", Integer, nullable=False),
     Column("reason", Text, nullable=False),
     Column("time", Float, nullable=False),
+    Column("field", String(128), nullable=False, server_default="general"),
+)
+
+# Who did what, and why. Each row is written in the transaction that does it.
+events = Table(
+    "events",
+    metadata,
+    Column("number", SERIAL, primary_key=True),
+    Column("time", Float, nullable=False),
+    Column("field", String(128), nullable=False),
+    Column("action", String(32), nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("cycle", Integer),
+    Column("reason", Text, nullable=False),
+    sqlite_autoincrement=True,
 )
 
 cycles = Table(
@@ -25,6 +39,7 @@ cycles = Table(
     Column("blue", JSON, nullable=False),
     Column("outcome", String(16)),
     Column("time", Float, nullable=False),
+    Column("field", String(128), nullable=False, server_default="general"),
 )
 
 phases = Table(

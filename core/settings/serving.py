@@ -1,0 +1,7 @@
+"""Where the gateway listens, and whom it asks."""
+
+from .section import Section
+
+
+class ServeSettings(Section):
+    pass

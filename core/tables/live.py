@@ -1,0 +1,66 @@
+"""Tables of the gateway's traffic and rollouts."""
+
+from sqlalchemy import JSON, Boolean, Column, Float, Index, Integer, String, Table, Text, column
+
+from .schema import SERIAL, metadata
+
+interactions = Table(
+    "interactions",
+    metadata,
+    Column("number", SERIAL, primary_key=True),
+    Column("id", String(64), nullable=False, unique=True),
+    Column("time", Float, nullable=False, index=True),
+    Column("changed", Float, nullable=False, index=True),  # When it was stored, or last had feedback.
+    Column("gateway", String(64), nullable=False),
+    Column("field", String(128), nullable=False),
+    Column("model", String(64)),
+    Column("user_hash", String(64), index=True),
+    Column("session_hash", String(64), index=True),
+    # JSON as text: PostgreSQL's own types refuse the NUL character, which users do send.
+    Column("served", Text, nullable=False),
+    Column("feedback", Text),
+    Column("verdict", Text),  # Null until it is checked, and again after feedback.
+    Column("utility", Float),  # Null unless a check or the truth decided it.
+    Column("rollout", Integer),  # Set where it is evidence in one.
+    Column("stage", Integer, nullable=False),
+    Index("ix_interactions_unheard", "rollout", "stage", "time"),
+    Index(
+        "ix_interactions_unchecked",
+        "number",
+        sqlite_where=column("verdict").is_(None),
+        postgresql_where=column("verdict").is_(None),
+    ),
+    sqlite_autoincrement=True,
+)
+
+rollouts = Table(
+    "rollouts",
+    metadata,
+    Column("number", Integer, primary_key=True),
+    Column("field", String(128), nullable=False),
+    Column("cycle", Integer, nullable=False, unique=True),
+    Column("active", Boolean),  # True or null, so that the index allows one for each field.
+    Column("blue", JSON, nullable=False),
+    Column("green", JSON, nullable=False),
+    Column("salt", String(64), nullable=False),
+    Column("state", JSON, nullable=False),
+    Index("ix_rollouts_active", "field", "active", unique=True),
+)
+
+rollout_history = Table(
+    "rollout_history",
+    metadata,
+    Column("number", SERIAL, primary_key=True),
+    Column("rollout", Integer, nullable=False, index=True),
+    Column("state", JSON, nullable=False),
+)
+
+gateways = Table(
+    "gateways",
+    metadata,
+    Column("id", String(64), primary_key=True),
+    Column("address", Text, nullable=False),
+    Column("seen", Float, nullable=False),
+    Column("stored_until", Float, nullable=False),
+    Column("problem", Text),
+)

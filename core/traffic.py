@@ -1,0 +1,164 @@
+"""The gateway's stored calls, and the feedback and verdicts that follow them."""
+
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, or_, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+
+from .database import writing
+from .hashing import digest
+from .live import Feedback, GatewayRecord, Logged, Served
+from .records import Verdict
+from .store import Store
+from .tables.live import gateways, interactions
+
+SILENCE_SECONDS = 10.0
+"""A gateway that has not reported for this long counts as stopped."""
+_PAGE = 1000
+_LOGGED = select(*interactions.c["number", "served", "feedback", "verdict", "changed"])
+
+
+class Stage(IntEnum):
+    """How much of a call its rollout has heard."""
+
+    NEW = 0
+    ALARMS = 1
+    SETTLED = 2
+
+
+class Traffic:
+    def __init__(self, store: Store) -> None:
+        self._engine, self._clock = store.engine, store.clock
+        dialect = postgresql if self._engine.dialect.name == "postgresql" else sqlite
+        self._insert = dialect.insert(interactions).on_conflict_do_nothing(index_elements=["id"])
+
+    def record(self, gateway: str, calls: Sequence[Served]) -> None:
+        """Durable when it returns. A call that is stored already is left as it is, so a retry is safe."""
+        now = self._clock()
+        rows = [
+            {
+                "id": call.interaction.id,
+                "time": call.time,
+                "changed": now,
+                "gateway": gateway,
+                "field": call.interaction.field,
+                "model": call.interaction.model,
+                "user_hash": call.user and digest(call.user),
+                "session_hash": call.interaction.session and digest(call.interaction.session),
+                "served": call.model_dump_json(exclude_defaults=True),
+                "rollout": call.draw and call.draw.rollout,
+                "stage": Stage.NEW,
+            }
+            for call in calls
+        ]
+        with self._engine.begin() as connection:
+            connection.execute(self._insert, rows)
+
+    def add_feedback(self, id: str, feedback: Feedback) -> bool:
+        """Durable when it returns. False if there is no such interaction."""
+        with writing(self._engine) as connection:
+            if not self._amend(connection, id, feedback):
+                return False
+            # What the right answer is, unlike whether this one was right, also judges a shadow copy.
+            shared = Feedback(reference=feedback.reference, tests=feedback.tests)
+            if shared.has_truth:
+                self._amend(connection, shadow_id(id), shared)
+        return True
+
+    def _amend(self, connection: Connection, id: str, feedback: Feedback) -> bool:
+        found = connection.execute(_LOGGED.where(interactions.c.id == id)).first()
+        if found:
+            merged = feedback.over(_logged(found).feedback).model_dump_json(exclude_none=True)
+            changes = {"feedback": merged, "changed": self._clock(), "verdict": None, "utility": None}
+            connection.execute(update(interactions).where(interactions.c.id == id).values(changes))
+        return found is not None
+
+    def get(self, id: str) -> Logged | None:
+        return next(self.read(interactions.c.id == id), None)
+
+    def read(self, *conditions: ColumnElement[bool]) -> Iterator[Logged]:
+        """In the order of storing, a page at a time, so that no transaction stays open."""
+        query, last = _LOGGED.where(*conditions).order_by(interactions.c.number).limit(_PAGE), 0
+        while rows := self._all(query.where(interactions.c.number > last)):
+            yield from map(_logged, rows)
+            last = rows[-1].number
+
+    def last_change(self) -> float | None:
+        return self._all(select(func.max(interactions.c.changed)))[0][0]
+
+    def unchecked(self, gateway: str, most: int) -> list[Logged]:
+        """This gateway's own, and those of any that has stopped."""
+        others = [each.id for each in self.running() if each.id != gateway]
+        query = _LOGGED.where(interactions.c.verdict.is_(None), interactions.c.gateway.not_in(others))
+        return list(map(_logged, self._all(query.order_by(interactions.c.number).limit(most))))
+
+    def set_verdicts(self, judged: Sequence[tuple[Logged, Verdict, float | None]]) -> None:
+        """Each with its utility. One that had feedback while it was being checked stays unchecked."""
+        unchanged = (interactions.c.id == bindparam("key"), interactions.c.changed == bindparam("seen"))
+        rows = [
+            {
+                "key": logged.served.interaction.id,
+                "seen": logged.changed,
+                "verdict": verdict.model_dump_json(exclude_defaults=True),
+                "utility": utility,
+            }
+            for logged, verdict, utility in judged
+        ]
+        with self._engine.begin() as connection:
+            connection.execute(update(interactions).where(*unchanged), rows)
+
+    def advance(self, connection: Connection, rollout: int, to: Stage, before: float) -> list[Logged]:
+        """Move the next calls on, in the order of their requests, as far as the first that is unchecked."""
+        waiting = (
+            interactions.c.rollout == rollout,
+            interactions.c.stage == to - 1,
+            interactions.c.time < before,
+        )
+        ready: list[Row[Any]] = []
+        for row in connection.execute(
+            _LOGGED.where(*waiting).order_by(interactions.c.time).limit(_PAGE)
+        ).all():
+            if row.verdict is None:
+                break
+            ready.append(row)
+        if ready:
+            moved = interactions.c.number.in_([row.number for row in ready])
+            connection.execute(update(interactions).where(moved).values(stage=to))
+        return list(map(_logged, ready))
+
+    def report(self, gateway: GatewayRecord) -> None:
+        """A gateway's heartbeat. The last row stays, as the sign that this store has live traffic."""
+        with self._engine.begin() as connection:
+            long_gone = gateways.c.seen < gateway.seen - 10 * SILENCE_SECONDS
+            connection.execute(delete(gateways).where(or_(gateways.c.id == gateway.id, long_gone)))
+            connection.execute(insert(gateways).values(gateway.model_dump()))
+
+    def gateways(self) -> list[GatewayRecord]:
+        return [GatewayRecord.model_validate(row._asdict()) for row in self._all(select(gateways))]
+
+    def running(self) -> list[GatewayRecord]:
+        return [each for each in self.gateways() if each.seen > self._clock() - SILENCE_SECONDS]
+
+    def stored_until(self) -> float:
+        """No request that arrived before this time is still on its way to the store."""
+        return min([self._clock(), *(each.stored_until for each in self.running())])
+
+    def _all(self, query: Any) -> Sequence[Row[Any]]:
+        with self._engine.connect() as connection:
+            return connection.execute(query).all()
+
+
+def shadow_id(id: str) -> str:
+    """Of GREEN's unseen answer to the request that has this id."""
+    return f"{id}-shadow"
+
+
+def _logged(row: Row[Any]) -> Logged:
+    return Logged(
+        served=Served.model_validate_json(row.served),
+        feedback=row.feedback and Feedback.model_validate_json(row.feedback),
+        verdict=row.verdict and Verdict.model_validate_json(row.verdict),
+        changed=row.changed,
+    )

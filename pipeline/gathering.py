@@ -1,0 +1,51 @@
+"""A cycle's copy of the gateway's traffic. Traffic never stands still, and a cycle's inputs must."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..core.files import read_record, read_records, write_record, write_records
+from ..core.live import Logged
+from ..core.records import Record
+from ..core.tables.live import interactions
+from ..core.traffic import Traffic
+from .phases.phase import Cycle
+
+
+class _Mark(Record):
+    until: float
+
+
+def gathered_file(cycle: Cycle) -> Path:
+    return cycle.workspace.cycle_folder(cycle.number) / "gateway.jsonl"
+
+
+def gathered(cycle: Cycle) -> Iterator[Logged]:
+    if gathered_file(cycle).exists():
+        yield from read_records(gathered_file(cycle), Logged)
+
+
+def has_new_traffic(cycle: Cycle) -> bool:
+    return (Traffic(cycle.workspace.store).last_change() or 0) > _mark(cycle)
+
+
+def gather(cycle: Cycle) -> None:
+    """All that was said or given feedback since BLUE's own cycle looked."""
+    store = cycle.workspace.store
+    if not has_new_traffic(cycle):
+        return
+    standing, traffic = store.standing(), Traffic(store)
+    since = _mark(Cycle(cycle.workspace, standing[-1].cycle, cycle.blue)) if standing else 0
+    until = traffic.last_change() or 0
+    wanted = [interactions.c.changed > since]
+    if store.field != "general":
+        wanted.append(interactions.c.field == store.field)
+    write_records(gathered_file(cycle), traffic.read(*wanted))
+    write_record(_mark_file(cycle), _Mark(until=until))
+
+
+def _mark(cycle: Cycle) -> float:
+    return read_record(_mark_file(cycle), _Mark).until if _mark_file(cycle).exists() else 0
+
+
+def _mark_file(cycle: Cycle) -> Path:
+    return gathered_file(cycle).with_name("gathered.json")

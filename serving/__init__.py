@@ -1,0 +1,1 @@
+"""The gateway: live traffic, split between BLUE and GREEN."""

@@ -1,0 +1,41 @@
+"""What the gateway asks: a chat model that takes and gives OpenAI's own JSON objects."""
+
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from typing import Any, Protocol
+
+from ..core.errors import VerdigrisError
+
+Json = dict[str, Any]
+
+
+class ChatError(VerdigrisError):
+    """A call that gave no answer, with the HTTP status that says why."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class ChatModel(Protocol):
+    """The request's `model` and `stream` are not read. Cancelling a call, or closing a stream, stops its work."""
+
+    async def complete(self, request: Json) -> Json:
+        """A `chat.completion` object."""
+        ...
+
+    def stream(self, request: Json) -> AsyncGenerator[Json]:
+        """`chat.completion.chunk` objects. One that ends with no error was whole."""
+        ...
+
+
+class Upstream(Protocol):
+    """Holds a base model, and adapters on it under names that carry their hash."""
+
+    async def load(self, name: str, adapter: Path | None) -> ChatModel:
+        """With no adapter, the bare base. Loading a name again is harmless."""
+        ...
+
+    async def unload(self, name: str) -> None: ...
+
+    async def close(self) -> None: ...
