@@ -32,6 +32,13 @@ def writing(engine: Engine) -> Generator[Connection]:
         yield connection
 
 
+def compact(engine: Engine) -> None:
+    """After a deletion: SQLite's log holds old pages until it is emptied. PostgreSQL vacuums by itself."""
+    if engine.dialect.name == "sqlite":
+        with engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
 def _open_sqlite(path: Path) -> Engine:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Parameters hold users' prompts, which do not belong in an error message.

@@ -68,6 +68,7 @@ class Logged(Record):
     served: Served
     feedback: Feedback | None = None
     verdict: Verdict | None = None
+    """Of the checks alone: see `with_truth`."""
     changed: float
 
     @property

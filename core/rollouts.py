@@ -97,7 +97,7 @@ class Rollouts:
         elif after.phase == "promoted":
             store.require_blue(rollout.blue)
             store.deploy(connection, "promote", rollout.green, cycle, after.reason, actor)
-        elif after.phase == "rolled_back" and before.decided:
+        elif after.phase == "rolled_back" and any(each.cycle == cycle for each in store.standing()[-1:]):
             store.deploy(connection, "rollback", rollout.green, cycle, after.reason, actor)
         elif after.phase == "rolled_back":
             store.set_outcome(connection, cycle, "inconclusive" if after.withdrawn else "rolled_back")

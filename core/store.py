@@ -146,6 +146,9 @@ class Store:
         rows = self.rows(select(table).where(table.c.number > after).order_by(table.c.number))
         return [Event.model_validate(row) for row in rows]
 
+    def last_event(self) -> int:
+        return self.rows(select(func.max(tables.events.c.number).label("last")))[0]["last"] or 0
+
     def cycles(self) -> list[CycleRecord]:
         table = tables.cycles
         rows = self.rows(select(table).where(table.c.field == self.field).order_by(table.c.number))

@@ -128,6 +128,10 @@ class Traffic:
             connection.execute(update(interactions).where(moved).values(stage=to))
         return list(map(_logged, ready))
 
+    def fields_in(self, rollout: int) -> list[str]:
+        query = select(interactions.c.field).where(interactions.c.rollout == rollout).distinct()
+        return [row.field for row in self._all(query)]
+
     def report(self, gateway: GatewayRecord) -> None:
         """A gateway's heartbeat. The last row stays, as the sign that this store has live traffic."""
         with self._engine.begin() as connection:
@@ -148,6 +152,20 @@ class Traffic:
     def _all(self, query: Any) -> Sequence[Row[Any]]:
         with self._engine.connect() as connection:
             return connection.execute(query).all()
+
+
+def calls_of(
+    *, user: str | None = None, session: str | None = None, id: str | None = None, before: float | None = None
+) -> list[ColumnElement[bool]]:
+    """A condition for each that is given."""
+    columns = interactions.c
+    conditions = (
+        (user, lambda: columns.user_hash == digest(user)),
+        (session, lambda: columns.session_hash == digest(session)),
+        (id, lambda: columns.id.in_([id, shadow_id(id or "")])),
+        (before, lambda: columns.time < before),
+    )
+    return [condition() for given, condition in conditions if given is not None]
 
 
 def shadow_id(id: str) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..core.errors import ExitStatus, VerdigrisError
-from .commands import cycle, data, judge, operate, train
+from .commands import cycle, data, judge, live, operate, train
 
 app = typer.Typer(
     help="Turn a model's checked mistakes into a better model, and ship it only on evidence.",
@@ -35,7 +35,8 @@ _PANELS = {
         judge.gate,
         cycle.rollout,
     ),
-    "Operate": (operate.status, operate.rollback, operate.mlflow, judge.evaluate, judge.export),
+    "Live traffic": (live.pause, live.resume, live.promote, live.rollback, live.traffic, live.forget),
+    "Operate": (operate.status, live.audit, operate.mlflow, judge.evaluate, judge.export),
 }
 for panel, commands in _PANELS.items():
     for function in commands:

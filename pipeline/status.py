@@ -1,10 +1,13 @@
-"""Which version serves, and what each cycle came to."""
+"""Which version serves, how a live rollout stands, and what each cycle came to."""
 
 import json
 from datetime import datetime
 from typing import Any
 
+from ..core.progress import printable
 from ..core.records import ModelVersion
+from ..core.store import Event
+from ..serving.controls import Controls, operator
 from .display import stdout
 from .workspace import Workspace
 
@@ -12,13 +15,16 @@ _CYCLES_SHOWN = 10
 
 
 def status(workspace: Workspace) -> dict[str, Any]:
-    """Reads the store alone, and creates nothing."""
+    """Reads the store alone, and creates no workspace."""
     cycles = workspace.store.cycles() if workspace.exists else []
-    serving = workspace.store.serving() if cycles else None
+    serving = workspace.store.serving() if workspace.exists else None
     blue = (
         serving.version if serving else ModelVersion(base_hash=cycles[-1].blue.base_hash) if cycles else None
     )
-    return {
+    live: dict[str, Any] = {"gateways": [], "rollouts": []}
+    if workspace.exists:
+        live = Controls(workspace.store, workspace.settings.rollout, operator()).status()
+    return live | {
         "workspace": str(workspace.root),
         "base": cycles[-1].base if cycles else None,
         "blue": blue and blue.name,
@@ -45,17 +51,46 @@ def show_status(workspace: Workspace, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(found))
         return
-    if not found["cycles"]:
+    if found["cycles"]:
+        stdout.print(f"BLUE is {found['blue']}", style="bold blue")
+        stdout.print(f"  base     {found['base']}\n  adapter  {found['adapter'] or 'none'}")
+    else:
         stdout.print(f"No cycle has run in {workspace.root}. Start one with `verdigris cycle`.")
-        return
-    stdout.print(f"BLUE is {found['blue']}", style="bold blue")
-    stdout.print(f"  base     {found['base']}\n  adapter  {found['adapter'] or 'none'}")
+    _show_live(found["gateways"], found["rollouts"])
     for cycle in found["cycles"][-_CYCLES_SHOWN:]:
         unfinished = f"unfinished (verified: {', '.join(cycle['verified']) or 'nothing'})"
         outcome = (cycle["outcome"] or unfinished).replace("_", " ")
         stdout.print(f"{_when(cycle['time'])}  cycle {cycle['number']}: {outcome}")
     for change in found["deployments"][-_CYCLES_SHOWN:]:
-        stdout.print(f"{_when(change['time'])}  {change['action']} {change['version']}: {change['reason']}")
+        what = f"{change['action']} {change['version']}: {change['reason']}"
+        stdout.print(printable(f"{_when(change['time'])}  {what}"))
+
+
+def _show_live(gateways: list[dict[str, Any]], rollouts: list[dict[str, Any]]) -> None:
+    for each in rollouts:
+        phase = f"{each['phase']}, {each['hold']}" if each["hold"] else each["phase"]
+        stdout.print(f"GREEN for {each['field']} is {each['green']} ({phase})", style="bold green")
+        stdout.print(
+            f"  share    {each['share']:.0%}\n"
+            f"  counted  {each['requests']:,} requests, {each['green_requests']:,} to GREEN\n"
+            f"  gain     {each['gain']:+.3f} in utility, with evidence {each['proof']:.3g}\n"
+            f"  {printable(each['reason'])}"
+        )
+    for gateway in gateways:
+        problem = gateway["problem"] and printable(f": {gateway['problem']}")
+        stdout.print(f"Gateway at {gateway['address']}{problem or ''}", style="bold red" if problem else None)
+    if rollouts and not gateways:
+        stdout.print("No gateway is running. Start one with `verdigris serve`.", style="bold red")
+
+
+def show_events(events: list[Event], *, as_json: bool) -> None:
+    for event in events:
+        if as_json:
+            print(event.model_dump_json())
+            continue
+        subject = f"{event.field}, cycle {event.cycle}" if event.cycle else event.field
+        line = f"{_when(event.time)}  {event.action} ({subject}) by {event.actor}. {event.reason}"
+        stdout.print(printable(line.strip().replace("\n", " ")))
 
 
 def _when(time: float) -> str:

@@ -1,5 +1,6 @@
 """What an operator can do to a rollout. Each acts through the store, so every gateway follows."""
 
+import getpass
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,13 @@ from ..core.settings.promotion import RolloutSettings
 from ..core.store import Store
 from ..core.traffic import Traffic
 from ..promotion import rollout
+
+
+def operator() -> str:
+    try:
+        return f"operator {getpass.getuser()}"
+    except (KeyError, OSError):  # A container's user may have no name.
+        return "operator"
 
 
 class Controls:

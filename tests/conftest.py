@@ -1,7 +1,13 @@
 """Tiny models with random weights and a real tokenizer, made here so that nothing is downloaded."""
 
 import os
+import shutil
 import socket
+import subprocess
+import tempfile
+import uuid
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -170,3 +176,34 @@ def random_adapter(tmp_path_factory, load_plain):
 def unused_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    """A real server on a socket in a folder of its own. Debian keeps its programs off PATH."""
+    search = os.pathsep.join([os.environ["PATH"], *map(str, Path("/usr/lib/postgresql").glob("*/bin"))])
+    if not (initdb := shutil.which("initdb", path=search)):
+        pytest.skip("PostgreSQL is not installed")
+    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        run = partial(subprocess.run, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        run(
+            [initdb, "-D", "data", "-U", "verdigris", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
+        )
+        control = [Path(initdb).with_name("pg_ctl"), "-D", "data", "-w"]
+        run([*control, "-l", "log", "-o", f"-k {folder} -c listen_addresses= -c fsync=off", "start"])
+        yield folder
+        run([*control, "-m", "immediate", "stop"])
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """Of a new, empty database."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(host=postgres_server, user="verdigris", dbname="postgres", autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+    return f"postgresql://verdigris@/{name}?host={postgres_server}"

@@ -1,11 +1,10 @@
-"""Subcommands that set up, show and undo."""
+"""Subcommands that set up and show."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from ...core.errors import InputError
 from .options import AsJson, Config, Overrides, workspace_from
 
 
@@ -23,29 +22,10 @@ def init(
 
 
 def status(as_json: AsJson = False, config: Config = None, overrides: Overrides = None) -> None:
-    """Show which version is BLUE, and what each cycle came to."""
+    """Show which version is BLUE, the live rollout, and what each cycle came to."""
     from ..status import show_status
 
     show_status(workspace_from(config, overrides), as_json=as_json)
-
-
-def rollback(
-    reason: Annotated[str, Option(help="Kept in the record.")] = "Rolled back by hand.",
-    config: Config = None,
-    overrides: Overrides = None,
-) -> None:
-    """Undo the last promotion: the version before it is BLUE again."""
-    from ..display import stdout
-    from ..tracking.tracker import Tracker
-
-    workspace = workspace_from(config, overrides)
-    if not workspace.exists:
-        raise InputError(f"nothing to roll back: no cycle has run in {workspace.root}.")
-    undone = workspace.store.roll_back(reason)
-    serving = workspace.store.serving()
-    blue = workspace.adapter_folder(serving.version) if serving else "the base model"
-    stdout.print(f"Rolled back {undone.version.name}: BLUE is now {blue}")
-    Tracker(workspace).sync(running=False)
 
 
 def mlflow(

@@ -1,0 +1,32 @@
+"""What a running gateway does now and then: tell MLflow and the webhook, and delete expired prompts."""
+
+from ..core.progress import notice
+from ..core.rollouts import Rollouts
+from .forgetting import forget_expired
+from .tracking.tracker import Tracker
+from .webhook import deliver_events
+from .workspace import Workspace
+
+_SYNC_SECONDS = 300
+_RETENTION_SECONDS = 3600
+
+
+class Chores:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace, self._store = workspace, workspace.store
+        self._heard = self._store.last_event()
+        self._synced, self._expired = self._store.clock(), 0.0
+
+    def tick(self) -> None:
+        now, events = self._store.clock(), self._store.events(self._heard)
+        self._heard = events[-1].number if events else self._heard
+        decided = [event for event in events if event.actor == "gateway"]
+        for event in decided:
+            notice(f"{event.field}: {event.action}. {event.reason}")
+        deliver_events(self._workspace)
+        if decided or (now - self._synced > _SYNC_SECONDS and Rollouts(self._store).active()):
+            self._synced = now
+            Tracker(self._workspace).sync(running=False)
+        if now - self._expired > _RETENTION_SECONDS:
+            self._expired = now
+            forget_expired(self._workspace)

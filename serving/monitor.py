@@ -1,0 +1,112 @@
+"""Off the request path: check the stored answers, and step each rollout on them in the order of request."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection
+
+from ..core.decisions import Observation, RolloutState
+from ..core.fields import FieldPolicy
+from ..core.live import LiveRollout, Logged
+from ..core.progress import notice
+from ..core.records import Interaction, Verdict
+from ..core.rollouts import Rollouts
+from ..core.settings.root import Settings
+from ..core.store import Store
+from ..core.traffic import Stage, Traffic
+from ..data.checks.checker import Checker
+from ..data.checks.verdicts import unknown
+from ..promotion import rollout
+from ..promotion.utility import verdict_utility
+
+_CHECKS_AT_ONCE = 256
+
+
+class Monitor:
+    """Every gateway has one. They may all step the same rollout, since each step is one transaction."""
+
+    def __init__(self, store: Store, settings: Settings, checker: Checker, gateway: str) -> None:
+        self._store, self._settings, self._checker, self._gateway = store, settings, checker, gateway
+        self._traffic, self._rollouts = Traffic(store), Rollouts(store)
+
+    def tick(self) -> bool:
+        """Whether more is waiting."""
+        behind = self._check()
+        for live in self._rollouts.active().values():
+            self._step(live)
+        return behind
+
+    def _check(self) -> bool:
+        calls = self._traffic.unchecked(self._gateway, _CHECKS_AT_ONCE)
+        if calls:
+            verdicts = self._verdicts([call.interaction for call in calls])
+            self._traffic.set_verdicts(
+                [
+                    (call, verdict, self._utility(call, verdict))
+                    for call, verdict in zip(calls, verdicts, strict=True)
+                ]
+            )
+        return len(calls) == _CHECKS_AT_ONCE
+
+    def _verdicts(self, interactions: Sequence[Interaction]) -> list[Verdict]:
+        try:
+            return [item.verdict for item in self._checker.check_all(interactions, evaluation=True)]
+        except Exception as error:  # A user's own check may raise, and one answer must not block the rest.
+            if len(interactions) > 1:
+                return [verdict for each in interactions for verdict in self._verdicts([each])]
+            notice(f"{interactions[0].id} could not be checked: {error}")
+            return [unknown("check_failed", f"The checks failed with {type(error).__name__}.")]
+
+    def _utility(self, call: Logged, checked: Verdict) -> float | None:
+        verdict = call.with_truth(checked)
+        if verdict.status == "unknown":
+            return None
+        return verdict_utility(verdict, self._policy(call.served.interaction.field))
+
+    def _step(self, live: LiveRollout) -> None:
+        settings, store = self._settings.rollout, self._store.of_field(live.field)
+        # In the order of arrival, the side whose failures take longer to be known would look better.
+        stored = self._traffic.stored_until()
+
+        def step(connection: Connection, state: RolloutState) -> RolloutState:
+            now = store.clock()
+            if state.is_over:
+                return state
+            if not store.is_serving(live.green if state.decided else live.blue):
+                return rollout.withdraw(state, f"because {live.blue.name} is no longer BLUE", now)
+            if fresh := self._traffic.advance(connection, live.number, Stage.ALARMS, stored):
+                state = rollout.hear_early(state, self._observations(fresh, state), settings)
+            due = self._traffic.advance(
+                connection, live.number, Stage.SETTLED, now - settings.feedback_seconds
+            )
+            moves = due and not state.decided and not state.hold
+            fields = self._traffic.fields_in(live.number) if moves else [live.field]
+            strictest = max(map(self._policy, fields), key=lambda policy: policy.penalty)
+            return rollout.step(state, self._observations(due, state), settings, strictest, now)
+
+        self._rollouts.change(live.number, step, "gateway")
+
+    def _observations(self, calls: Sequence[Logged], state: RolloutState) -> list[Observation]:
+        observations: list[Observation] = []
+        for call in calls:
+            served, draw, verdict = call.served, call.served.draw, call.verdict
+            if not draw or not verdict or draw.shadow != (state.hold == "shadow"):
+                continue
+            if not draw.shadow:  # In shadow, only BLUE's answer can be reported as right or wrong.
+                verdict = call.with_truth(verdict)
+            observations.append(
+                Observation(
+                    side=draw.side,
+                    green_probability=draw.green_probability,
+                    utility=verdict_utility(verdict, self._policy(served.interaction.field)),
+                    # After a failure the stored answer is the other side's.
+                    contradiction=verdict.status == "contradiction" and not served.failed,
+                    error=served.failed,
+                    latency=served.latency,
+                    cluster=draw.cluster,
+                )
+            )
+        return observations
+
+    def _policy(self, field: str) -> FieldPolicy:
+        """A field may have left the settings since its calls were stored."""
+        return self._settings.fields.get(field) or self._settings.fields["general"]
