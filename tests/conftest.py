@@ -207,3 +207,34 @@ def postgres_url(postgres_server):
     with psycopg.connect(host=postgres_server, user="verdigris", dbname="postgres", autocommit=True) as admin:
         admin.execute(f"CREATE DATABASE {name}")
     return f"postgresql://verdigris@/{name}?host={postgres_server}"
+
+
+@pytest.fixture(scope="session")
+def tiny_embedder(tmp_path_factory):
+    """The folder of a real ONNX model: texts are near as far as they share pairs of letters."""
+    import string
+
+    import numpy as np
+    from onnx import TensorProto, helper, numpy_helper, save
+    from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+    letters = string.ascii_lowercase + string.digits
+    pieces = ["[UNK]", *string.punctuation, *letters, *(a + b for a in letters for b in letters)]
+    tokenizer = Tokenizer(models.WordLevel({piece: number for number, piece in enumerate(pieces)}, "[UNK]"))
+    tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\w\w?|\S"), "removed", invert=True)
+    table = np.random.default_rng(0).standard_normal((len(pieces), 384), dtype=np.float32)
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["table", "input_ids"], ["last_hidden_state"])],
+        "letter pairs",
+        [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [None, None])],
+        [helper.make_tensor_value_info("last_hidden_state", TensorProto.FLOAT, [None, None, 384])],
+        [numpy_helper.from_array(table, "table")],
+    )
+    folder = tmp_path_factory.mktemp("embedder")
+    save(
+        helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)]),
+        folder / "model.onnx",
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return str(folder)

@@ -39,7 +39,7 @@ class CheckSettings(Section):
         default=True, description="Compare answers with claims that were verified earlier."
     )
     embedding_model: str = Field(
-        default="sentence-transformers/all-MiniLM-L6-v2", description="Model that matches reworded questions."
+        default="Xenova/all-MiniLM-L6-v2", description="Sentence embedder that matches questions by meaning."
     )
     similarity: float = Field(
         default=0.9,

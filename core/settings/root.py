@@ -7,11 +7,13 @@ from urllib.parse import parse_qs, urlsplit
 from pydantic import Field, field_validator
 
 from ..fields import DEFAULT_FIELDS, FieldPolicy, field_name
+from .agent import AgentSettings
 from .calibrator import CalibratorSettings
 from .checks import CheckSettings
 from .models import DecodingSettings, EndpointSettings, ModelSettings, TrainSettings
 from .pairs import LogSettings, PairSettings
 from .promotion import GateSettings, RolloutSettings
+from .routing import RoutingSettings
 from .schedule import ScheduleSettings
 from .section import Section
 from .serving import ServeSettings
@@ -68,6 +70,8 @@ class Settings(Section):
     calibrator: CalibratorSettings = Field(
         default=CalibratorSettings(), description="Learning from feedback where no check can decide."
     )
+    routing: RoutingSettings = Field(default=RoutingSettings(), description="Specialists, and their arbiter.")
+    agent: AgentSettings = Field(default=AgentSettings(), description="Improving between retrainings.")
     schedule: ScheduleSettings = Field(default=ScheduleSettings(), description="Running unattended.")
     endpoint: EndpointSettings = Field(
         default=EndpointSettings(), description="Calls to an OpenAI-compatible server."

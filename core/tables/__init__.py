@@ -1,8 +1,8 @@
 """The store's tables. A change here needs a migration in `migrations/versions`."""
 
-from . import calibration, cycles, live, schedule
+from . import agent, calibration, cycles, live, routing, schedule
 from .schema import metadata
 
-__all__ = ["REVISION", "calibration", "cycles", "live", "metadata", "schedule"]
+__all__ = ["REVISION", "agent", "calibration", "cycles", "live", "metadata", "routing", "schedule"]
 
 REVISION = "2"

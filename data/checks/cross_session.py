@@ -2,16 +2,19 @@
 
 import hashlib
 import math
+from array import array
 from collections import deque
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ...core.errors import InputError
 from ...core.fields import FieldPolicy, Fields, policy_for
+from ...core.progress import notice
 from ...core.records import Interaction, Verdict
 from ...core.settings.checks import CheckSettings
 from ..readers.secrets import redact_text
 from .assertions import MOST_IN_MEMORY, Assertion, AssertionStore, DatabaseStore, MemoryStore
-from .embedding import Embedder, cosine
 from .phrases import words_of
 from .reference import Comparison
 from .subjects import Subject, asked_in, differ_in_a_detail, has_one_answer, subject_of
@@ -19,6 +22,8 @@ from .verdicts import contradiction, excerpt, passed
 
 if TYPE_CHECKING:
     from sqlalchemy import Engine
+
+    from ...inference.embedding import Embedder
 
 _YEAR = 365.25 * 24 * 3600
 _LONGEST_CLAIM = 200
@@ -38,9 +43,18 @@ class CrossSession:
         self._lasting = database is not None
         # Indexed only when they are asked for or must last. In a log full of references, that is never.
         self._pending = deque[tuple[tuple[str, str], str, str, str, float, bool]](maxlen=MOST_IN_MEMORY)
-        self._embedder = Embedder(settings.embedding_model)
         # Vectors of different models cannot be compared, so each is stored behind its model's mark.
         self._mark = hashlib.sha256(settings.embedding_model.encode()).digest()[:8]
+
+    @cached_property
+    def _embedder(self) -> "Embedder | None":
+        from ...inference.embedding import load_embedder
+
+        try:
+            return load_embedder(self._settings.embedding_model)
+        except InputError as error:
+            notice(f"{error} Until then, reworded questions are not matched to earlier ones.")
+            return None
 
     def remember(self, interaction: Interaction, claim: str, verified: bool) -> None:
         """A reference that no answer agreed with is not kept, but still unseats one that differs."""
@@ -100,11 +114,11 @@ class CrossSession:
             return candidates
         ready = [each for each in candidates if each.embedding and each.embedding.startswith(self._mark)]
         missing = [each for each in candidates if each not in ready]
-        vectors = self._embedder.embed([subject.text, *(each.subject for each in missing)])
-        if vectors is None:
+        if self._embedder is None:
             return []
+        vectors = self._embedder.embed([subject.text, *(each.subject for each in missing)])
         embedded = [
-            each._replace(embedding=self._mark + vector)
+            each._replace(embedding=self._mark + vector.tobytes())
             for each, vector in zip(missing, vectors[1:], strict=True)
         ]
         for each in embedded:
@@ -113,7 +127,7 @@ class CrossSession:
             each.key
             for each in (*ready, *embedded)
             if each.embedding
-            and cosine(vectors[0], each.embedding.removeprefix(self._mark)) >= self._settings.similarity
+            and vectors[0] @ array("f", each.embedding.removeprefix(self._mark)) >= self._settings.similarity
         }
         return [each for each in candidates if each.key in near]
 

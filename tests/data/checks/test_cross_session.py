@@ -10,7 +10,6 @@ from verdigris.core.settings.checks import CheckSettings
 from verdigris.data.checks import assertions
 from verdigris.data.checks.checker import Checker
 from verdigris.data.checks.cross_session import trust
-from verdigris.data.checks.embedding import Embedder, cosine
 from verdigris.data.checks.subjects import asked_in, differ_in_a_detail, subject_of
 
 YEAR = 365.25 * 24 * 3600
@@ -158,18 +157,12 @@ def test_a_reworded_question_is_matched_by_its_embedding(tmp_path, tiny_model, s
             assert checker.check(said("What is the capital city of Australia?", "Sydney")).status == status
 
 
-def test_padding_does_not_change_a_vector(tiny_model):
-    embedder = Embedder(tiny_model)
-    alone, padded = embedder.embed(["capital"])[0], embedder.embed(["capital", CAPITAL])[0]
-    assert cosine(alone, padded) == pytest.approx(1, abs=1e-5)
-
-
 def test_without_the_model_the_check_abstains_and_says_so_once(capsys):
     with Checker(NO_MODEL) as checker:
         checker.check(VERIFIED)
         for _ in range(2):
             assert checker.check(said("What is the capital city of Australia?", "Sydney")).status == "unknown"
-    assert capsys.readouterr().err.count("Cannot load") == 1
+    assert capsys.readouterr().err.count("cannot load") == 1
 
 
 def test_memory_is_bounded(monkeypatch):

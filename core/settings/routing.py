@@ -1,0 +1,7 @@
+"""How questions reach specialists."""
+
+from .section import Section
+
+
+class RoutingSettings(Section):
+    pass
