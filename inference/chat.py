@@ -1,6 +1,7 @@
 """Prompts and answers as tokens, exactly as a server would give them to the model."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from jinja2 import TemplateError
@@ -8,6 +9,8 @@ from jinja2 import TemplateError
 from ..core.errors import InputError
 from ..core.records import Message, Question, Text, as_messages
 from .prefix_tree import Tokens, shared_length
+
+_PLAIN_TEMPLATE = "{{ messages | map(attribute='content') | join('\\n\\n') }}"
 
 
 class ChatFormat:
@@ -21,11 +24,30 @@ class ChatFormat:
             raise InputError(f"{tokenizer.name_or_path}: no end-of-text token, so no answer could end.")
 
     def prompt(self, question: Question) -> Tokens:
-        return self._encode_from_start(self._prompt_text(question))
+        return self._encode_from_start(self.prompt_text(question))
+
+    def guarded_prompt(self, question: Question) -> Tokens:
+        """As `prompt`, but text that spells a control token stays text, so a user cannot forge a turn."""
+        messages = [for_template(message) for message in as_messages(question.prompt)]
+        # transformers guards values alone, and templates write the keys of schemas and arguments too.
+        keys = "\0".join(_keys([messages, question.tools]))
+        for token in self.tokenizer.added_tokens_encoder:
+            if token.strip() and token in keys:
+                raise InputError(f"a key in the messages or tools spells the token {token}. Rename it.")
+        tokens = self._apply_template(
+            messages,
+            tools=question.tools,
+            chat_template=None if self.tokenizer.chat_template else _PLAIN_TEMPLATE,
+            add_generation_prompt=True,
+            sanitize_control_tokens=True,
+            return_dict=False,
+            tokenizer_kwargs={"verbose": False},
+        )
+        return self._with_opening(tuple(tokens))
 
     def exchange(self, question: Question, answer: Text) -> tuple[Tokens, Tokens]:
         """The prompt's tokens, and the answer's up to and with the token that ends it."""
-        prompt_text = self._prompt_text(question)
+        prompt_text = self.prompt_text(question)
         if self.tokenizer.chat_template:
             whole_text = self._render(question, as_messages(answer, "assistant"))
         else:
@@ -52,15 +74,18 @@ class ChatFormat:
             end -= 1
         return tokens[:end]
 
-    def _prompt_text(self, question: Question) -> str:
+    def prompt_text(self, question: Question) -> str:
         return self._render(question, []) if self.tokenizer.chat_template else self._plain(question.prompt)
 
     def _render(self, question: Question, answer: list[Message]) -> str:
         messages = [for_template(message) for message in (*as_messages(question.prompt), *answer)]
+        return self._apply_template(
+            messages, tools=question.tools, add_generation_prompt=not answer, tokenize=False
+        )
+
+    def _apply_template(self, messages: list[Message], **options: Any) -> Any:
         try:
-            return self.tokenizer.apply_chat_template(
-                messages, tools=question.tools, add_generation_prompt=not answer, tokenize=False
-            )
+            return self.tokenizer.apply_chat_template(messages, **options)
         except (TemplateError, TypeError, ValueError) as error:
             raise InputError(
                 f"the model's chat template refuses {str(messages)[-200:]} ({error})."
@@ -73,9 +98,12 @@ class ChatFormat:
         return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def _encode_from_start(self, text: str) -> Tokens:
+        return self._with_opening(self._encode(text))
+
+    def _with_opening(self, tokens: Tokens) -> Tokens:
         if self.tokenizer.chat_template:  # The template has placed the special tokens.
-            return self._encode(text)
-        tokens, bos = self._encode(text), self.tokenizer.bos_token_id
+            return tokens
+        bos = self.tokenizer.bos_token_id
         wants_bos = self.tokenizer.encode("a")[0] == bos and tokens[:1] != (bos,)
         return (bos, *tokens) if wants_bos else tokens
 
@@ -89,6 +117,8 @@ def for_template(message: Message) -> Message:
         content = "\n".join(part["text"] for part in content)
     # Rows from a table carry every column, and templates test for a key rather than for its value.
     shaped = {key: value for key, value in message.items() if value} | {"content": content}
+    if shaped.get("role") == "developer":  # OpenAI's newer name, which few models were trained on.
+        shaped["role"] = "system"
     if calls := shaped.get("tool_calls"):
         shaped["tool_calls"] = [_with_parsed_arguments(call) for call in calls]
     return shaped
@@ -100,3 +130,12 @@ def _with_parsed_arguments(call: Any) -> Any:
         return call | {"function": function | {"arguments": json.loads(function["arguments"])}}
     except (KeyError, TypeError, ValueError):  # Parsed already, or malformed as the model wrote it.
         return call
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+        yield from _keys(list(value.values()))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _keys(item)

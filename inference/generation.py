@@ -3,35 +3,24 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from ..core.errors import VerdigrisError
 from ..core.progress import Advance
-from ..core.records import Question, Reply
+from ..core.records import FinishReason, Question, Reply
 from ..core.settings.models import DecodingSettings
-from .decoders import PackedDecoder, PaddedDecoder
+from .batch import OVERFLOW, Batch, Row, cache_tokens, write_next_tokens
 from .model import LocalModel
 from .prefix_tree import Tokens, shared_length
+from .sampling import Sampling
 
 # Prompts that open alike, as under one system prompt, get batches of their own when there are enough.
 _OPENING_TOKENS = 16
 _ROWS_FOR_OWN_BATCH = 64
 
 
-class Decoder(Protocol):
-    def start(self) -> Tensor:
-        """Logits of each row's first token."""
-        ...
-
-    def step(self, tokens: Tensor, finished: Tensor) -> tuple[Tensor, Tensor]:
-        """The old indices of the rows that go on, and the logits of their next token."""
-        ...
-
-
-@torch.no_grad()
 def generate(
     model: LocalModel,
     questions: Sequence[Question],
@@ -48,13 +37,18 @@ def generate(
     fitting = [index for index, prompt in enumerate(prompts) if 0 < len(prompt) < model.context_length]
     advance(len(prompts) - len(fitting))
     random = torch.Generator(model.device).manual_seed(seed)
-    for batch, limit in _batches(model, prompts, fitting, settings):
-        decoder = (PackedDecoder if model.packable else PaddedDecoder)(
-            model, [prompts[i] for i in batch], limit
-        )
-        for row, reply in _decode(model, decoder, limit, temperature, random):
-            replies[batch[row]] = reply
-            advance(1)
+
+    def draw(rows: Sequence[Row]) -> Tensor:
+        return torch.rand((len(rows), 1), generator=random, device=model.device)
+
+    for indices, limit in _batches(model, prompts, fitting, settings):
+        unanswered = {Row(prompts[index], limit, Sampling(temperature)): index for index in indices}
+        batch = Batch(model, list(unanswered))
+        while unanswered:
+            for row in write_next_tokens(model, [batch], draw):
+                if row.finish_reason:
+                    replies[unanswered.pop(row)] = _reply(model, row, row.finish_reason)
+                    advance(1)
     return replies
 
 
@@ -74,61 +68,23 @@ def _batches(
             opening if openings[opening] >= _ROWS_FOR_OWN_BATCH else (),
         )
 
-    cache_tokens = settings.cache_megabytes * 2**20 // _cache_bytes_per_token(model)
+    room = cache_tokens(model, settings)
     for (limit, *_), group in groupby(sorted(indices, key=lambda i: (kind(i), prompts[i])), key=kind):
         rows = list(group)
         shared = shared_length(prompts[rows[0]], prompts[rows[-1]]) if model.packable else 0
         columns = max(len(prompts[row]) for row in rows) - shared + limit
-        most = max(1, min(settings.batch_size, cache_tokens // columns))
+        most = max(1, min(settings.batch_size, room // columns))
         size = -(-len(rows) // -(-len(rows) // most))  # Even batches: a small last one would cost as much.
         for start in range(0, len(rows), size):
             yield rows[start : start + size], limit
 
 
-def _cache_bytes_per_token(model: LocalModel) -> int:
-    config = model.network.config.get_text_config()
-    heads = getattr(config, "num_attention_heads", 1)
-    width = getattr(config, "head_dim", None) or config.hidden_size // heads
-    key_heads = getattr(config, "num_key_value_heads", None) or heads
-    return 2 * config.num_hidden_layers * key_heads * width * model.network.dtype.itemsize
-
-
-def _decode(
-    model: LocalModel, decoder: Decoder, limit: int, temperature: float, random: torch.Generator
-) -> Iterator[tuple[int, Reply]]:
-    logits = decoder.start()
-    rows = list(range(len(logits)))
-    written: list[list[int]] = [[] for _ in rows]
-    logprobs: list[list[float]] = [[] for _ in rows]
-    stops = torch.tensor(model.chat.stops, device=model.device)
-    for length in range(1, limit + 1):
-        tokens, scores = _choose(logits.float(), temperature, random)
-        stopped = torch.isin(tokens, stops)
-        for row, token, score, stop in zip(
-            rows, tokens.tolist(), scores.tolist(), stopped.tolist(), strict=True
-        ):
-            logprobs[row].append(score)
-            if not stop:
-                written[row].append(token)
-            if stop or length == limit:
-                text, reason = model.chat.text(written[row]), "stop" if stop else "length"
-                yield row, Reply(text=text, finish_reason=reason, token_logprobs=tuple(logprobs[row]))
-        if length == limit or stopped.all():
-            return
-        order, logits = decoder.step(tokens, stopped)
-        rows = [rows[index] for index in order.tolist()]
-
-
-def _choose(logits: Tensor, temperature: float, random: torch.Generator) -> tuple[Tensor, Tensor]:
-    """Each row's token, and its log-probability under the model itself, whatever the temperature."""
-    best, tokens = logits.max(dim=-1, keepdim=True)
-    if not best.isfinite().all():
-        raise VerdigrisError("the model's logits overflowed. Set model.precision to bf16 or fp32.")
-    logits -= best
-    if temperature > 0:
-        # One random number for each row; torch.multinomial draws one for every token of the vocabulary.
-        cumulative = (logits / temperature).exp_().cumsum_(dim=-1)
-        draws = torch.rand(best.shape, generator=random, device=best.device) * cumulative[:, -1:]
-        tokens = torch.searchsorted(cumulative, draws, right=True).clamp_(max=logits.shape[1] - 1)
-    chosen = logits.gather(1, tokens)[:, 0]
-    return tokens[:, 0], chosen - logits.exp_().sum(dim=-1).log_()
+def _reply(model: LocalModel, row: Row, reason: FinishReason) -> Reply:
+    if reason == "error":
+        raise VerdigrisError(OVERFLOW)
+    tokens = [choice.token for choice in row.choices]
+    return Reply(
+        text=model.chat.text(tokens[:-1] if reason == "stop" else tokens),
+        finish_reason=reason,
+        token_logprobs=tuple(choice.logprob for choice in row.choices),
+    )

@@ -17,6 +17,11 @@ from .linear import use_fast_linears
 from .loading import load_network, load_tokenizer
 
 
+def adapter_name(folder: Path) -> str:
+    """What the adapter is called in memory. Copies of it have the same name."""
+    return f"adapter_{adapter_hash(folder)[:16]}"
+
+
 class LocalModel:
     def __init__(
         self, checkpoint: Checkpoint, settings: ModelSettings, device: torch.device | None = None
@@ -41,7 +46,7 @@ class LocalModel:
 
     def use(self, adapter: Path | None) -> None:
         """Answer as this adapter from now on; None is the bare base."""
-        name = adapter and f"adapter_{adapter_hash(adapter)[:16]}"
+        name = adapter and adapter_name(adapter)
         if adapter and name and name not in self.adapters:
             self.load_adapter(name, adapter)
         self.adapters.activate(name)

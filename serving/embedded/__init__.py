@@ -1,0 +1,1 @@
+"""The local model behind OpenAI's chat contract."""
