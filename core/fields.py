@@ -16,6 +16,9 @@ class FieldPolicy(Section):
     w_c: float = Field(ge=0, le=1, description="Weight of consistency in utility.")
     w_k: float = Field(ge=0, le=1, description="Weight of curiosity in utility.")
     penalty: float = Field(gt=0, description="Cost of a mistake, and the weight of the field's pairs.")
+    curiosity_growth: float = Field(
+        default=0.08, ge=0, description="How fast curiosity grows for a subject that gets nothing new."
+    )
     human_baseline: float = Field(
         default=0.65, gt=0, le=1, description="Pass rate at which efficacy is one half."
     )
@@ -44,19 +47,19 @@ class FieldPolicy(Section):
 
 Fields = Mapping[str, FieldPolicy]
 
-_COLUMNS = ("w_e", "w_c", "w_k", "penalty", "memory_years")
+_COLUMNS = ("w_e", "w_c", "w_k", "penalty", "memory_years", "curiosity_growth")
 _TABLE = {
-    "surgery": (0.20, 0.70, 0.10, 10, 0.5),
-    "aviation": (0.20, 0.70, 0.10, 10, 0.5),
-    "law": (0.30, 0.60, 0.10, 5, 3),
-    "structural_engineering": (0.40, 0.50, 0.10, 4, 10),
-    "mathematics": (0.50, 0.40, 0.10, 3, None),
-    "software_engineering": (0.55, 0.35, 0.10, 2, 0.5),
-    "stem_research": (0.50, 0.30, 0.20, 2, 3),
-    "education": (0.50, 0.30, 0.20, 1.5, 3),
-    "general": (0.50, 0.35, 0.15, 1.5, 3),
-    "art": (0.80, 0.10, 0.10, 1, 10),
-    "creative_writing": (0.80, 0.05, 0.15, 1, 10),
+    "surgery": (0.20, 0.70, 0.10, 10, 0.5, 0),
+    "aviation": (0.20, 0.70, 0.10, 10, 0.5, 0),
+    "law": (0.30, 0.60, 0.10, 5, 3, 0.02),
+    "structural_engineering": (0.40, 0.50, 0.10, 4, 10, 0.03),
+    "mathematics": (0.50, 0.40, 0.10, 3, None, 0.06),
+    "software_engineering": (0.55, 0.35, 0.10, 2, 0.5, 0.08),
+    "stem_research": (0.50, 0.30, 0.20, 2, 3, 0.12),
+    "education": (0.50, 0.30, 0.20, 1.5, 3, 0.1),
+    "general": (0.50, 0.35, 0.15, 1.5, 3, 0.08),
+    "art": (0.80, 0.10, 0.10, 1, 10, 0.15),
+    "creative_writing": (0.80, 0.05, 0.15, 1, 10, 0.15),
 }
 DEFAULT_FIELDS: Fields = {
     name: FieldPolicy.model_validate(dict(zip(_COLUMNS, row, strict=True))) for name, row in _TABLE.items()

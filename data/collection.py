@@ -18,8 +18,9 @@ def collect_answers(
     check: Callable[[list[Interaction]], list[CheckedInteraction]],
     settings: CollectSettings,
     model: str,
-) -> list[Interaction]:
-    """Every answer that was given, right or wrong."""
+    follow_up: Callable[[list[CheckedInteraction]], Sequence[Task]] = lambda _: (),
+) -> list[CheckedInteraction]:
+    """Every answer that was given, right or wrong. `follow_up` picks more tasks from the first answers."""
     log: list[CheckedInteraction] = []
 
     def attempt(asked: Sequence[Task], suffix: str, label: str, temperature: float = 0.0) -> None:
@@ -44,6 +45,9 @@ def collect_answers(
         return [task for task in tasks if task.asking == "neutral" and task.problem in failed - solved]
 
     attempt(tasks, "", "Collecting BLUE's answers")
+    if more := follow_up(log):
+        attempt(more, "", "Collecting on weak subjects")
+        tasks = [*tasks, *more]
     for number in range(1, settings.samples + 1):
         attempt(unsolved(), f"/sample-{number}", f"Sampling again ({number})", settings.temperature)
     if settings.retry:
@@ -53,7 +57,7 @@ def collect_answers(
             if item.verdict.status == "contradiction"
         }
         attempt([_with_evidence(task, evidence[task.problem]) for task in unsolved()], "/retry", "Retrying")
-    return [item.interaction for item in log]
+    return log
 
 
 def _with_evidence(task: Task, evidence: str) -> Task:

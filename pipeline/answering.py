@@ -66,9 +66,11 @@ def _judge(tasks: Sequence[Task], replies: Sequence[Reply], checker: Checker) ->
     return [checked.verdict for checked in checker.check_all(interactions, evaluation=True)]
 
 
-def evaluate(ask: Asker, suites: Suites, checker: Checker) -> list[ItemResult]:
+def evaluate(
+    ask: Asker, suites: Suites, checker: Checker, judged: list[Task] | None = None
+) -> list[ItemResult]:
     """Confidence is fitted on the development split, and so never sees a verdict that it is scored on."""
-    development, judged = suites.tasks("development"), suites.tasks("evaluation")
+    development, judged = suites.tasks("development"), judged or suites.tasks("evaluation")
     replies = ask(development + judged)
     verdicts = _judge(development + judged, replies, checker)
     cut = len(development)

@@ -34,6 +34,12 @@ class PairSettings(Section):
     replay_share: float = Field(
         default=0.25, ge=0, description="Most pairs replayed from earlier cycles, per new pair."
     )
+    most_carried: int = Field(
+        default=5000, ge=0, description="Most pairs carried on from cycles whose gain was too small to prove."
+    )
+    cold_share: float = Field(
+        default=0.1, ge=0, le=1, description="Share of cycles that train from the base, on all pairs so far."
+    )
     anchor_share: float = Field(default=0.5, ge=0, description="Most known-good anchors, per new pair.")
     max_characters: int = Field(
         default=16_000,

@@ -22,11 +22,16 @@ class SuiteSettings(Section):
     largest_number: int = Field(
         default=40, ge=20, le=10**9, description="Of a generated suite: how hard it is."
     )
-    collect: int = Field(default=200, ge=0, description="Training problems that BLUE is asked in each cycle.")
+    collect: int = Field(
+        default=200, ge=0, description="Training problems in each cycle, before curiosity moves them."
+    )
     development: int = Field(
         default=40, ge=0, description="Problems that each model's confidence is fitted on."
     )
     evaluation: int = Field(default=200, ge=0, description="Problems that the gate judges on.")
+    final: int = Field(
+        default=0, ge=0, description="Problems that no cycle sees. Set it before the first cycle."
+    )
     held_out: bool = Field(
         default=False, description="Never train on this suite, so all of it can be judged on."
     )
@@ -44,6 +49,9 @@ class SuiteSettings(Section):
 
 
 class CollectSettings(Section):
+    curiosity: float = Field(
+        default=0.5, ge=0, le=0.9, description="Share of training problems that go to BLUE's weak subjects."
+    )
     samples: int = Field(
         default=1, ge=0, description="Further samples for a problem with no passing neutral answer."
     )

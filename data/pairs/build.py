@@ -32,11 +32,17 @@ def build_pairs(
     settings: PairSettings,
     fields: Fields = DEFAULT_FIELDS,
     imported: Iterable[Pair] = (),
+    carried: Iterable[Pair] = (),
     replay: Iterable[Pair] = (),
+    cold: bool = False,
     held_out: Iterable[Question] = (),
     rng: random.Random,
 ) -> AuditReport:
-    """Write the audited pairs to `out`, whole or not at all. With none left, the file is empty."""
+    """Write the audited pairs to `out`, whole or not at all. With none left, the file is empty.
+
+    `carried` are earlier pairs that BLUE has not learnt, and `replay` those that it has. A `cold` GREEN
+    starts from the base, so it gets all of the replay at full weight. Neither is added if nothing is new.
+    """
     auditor = Auditor(checker, HeldOut(held_out), settings.max_characters)
     try:
         # An empty name makes a file in the temporary folder, which is gone even if the process is killed.
@@ -49,8 +55,14 @@ def build_pairs(
             _admit(offers, auditor, ledger, "Auditing imported pairs")
             new = ledger.kept
             _admit(mine.anchors(), auditor, ledger, "Adding anchors", math.ceil(settings.anchor_share * new))
-            offers = _replayed(replay, database, rng)
-            _admit(offers, auditor, ledger, "Adding replay", math.ceil(settings.replay_share * new))
+            if new:
+                anchored = ledger.kept
+                _admit(_inherited(carried, "carried"), auditor, ledger, "Carrying on", settings.most_carried)
+                if cold:
+                    _admit(_inherited(replay, "relearnt"), auditor, ledger, "Adding all that was learnt")
+                else:
+                    most = math.ceil(settings.replay_share * (new + ledger.kept - anchored))
+                    _admit(_replayed(replay, database, rng), auditor, ledger, "Adding replay", most)
             ledger.write(out)
             return AuditReport(
                 **ledger.tallies(),
@@ -77,6 +89,10 @@ def _admit(
             advance(1)
             if ledger.kept >= enough:
                 return
+
+
+def _inherited(pairs: Iterable[Pair], source: str) -> Iterator[Options]:
+    return ([Candidate(pair.model_copy(update={"source": source}), supplied=True)] for pair in pairs)
 
 
 def _replayed(pairs: Iterable[Pair], database: sqlite3.Connection, rng: random.Random) -> Iterator[Options]:

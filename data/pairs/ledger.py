@@ -12,6 +12,8 @@ from .pair_file import is_plain, write_pairs
 from .report import DroppedPair, DropReason, LengthBias
 from .sides import flat, prompt_key, short_hash
 
+ALREADY_LEARNT = ("replay", "relearnt")
+"""The sources of pairs that BLUE was trained on."""
 _LISTED_PER_REASON = 1000
 _TABLE = """CREATE TABLE pairs (
     key BLOB UNIQUE, chosen_sorts_first INT, standing INT, field TEXT, source TEXT, weight REAL,
@@ -66,7 +68,7 @@ class Ledger:
             dropped(pair, "duplicate" if agrees else "conflicting", f"see {first.origin or first.source}")
         )
         # Nothing tells which of two opposite preferences is right, unless checks back one or one is older.
-        if standing and not agrees and unjudged and pair.source != "replay":
+        if standing and not agrees and unjudged and pair.source not in ("carried", *ALREADY_LEARNT):
             self._database.execute("UPDATE pairs SET standing = 0 WHERE key = ?", (key,))
             self.kept -= 1
             self.add(dropped(first, "conflicting", f"see {pair.origin or pair.source}"))

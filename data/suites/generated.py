@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from random import Random
+from string import digits
 from typing import NamedTuple
 
 from ...core.records import Message
+
+_OPERATIONS = {"+": "addition", "-": "subtraction", "*": "multiplication", "/": "division"}
 
 
 class Expression(NamedTuple):
@@ -52,6 +55,11 @@ def _python_expression(random: Random, largest: int) -> Expression:
         ]
     )
     return Expression(text, value, f"{text.partition('(')[0]}({','.join(sorted(map(str, operands)))})")
+
+
+def operation(identity: str) -> str:
+    """What kind of problem it is: its sign, or the function that it calls."""
+    return _OPERATIONS.get(identity.strip(digits)) or identity.partition("(")[0]
 
 
 def _example(question: str, answer: str) -> tuple[Message, Message]:

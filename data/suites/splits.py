@@ -3,18 +3,22 @@
 import hashlib
 from typing import Literal
 
-Split = Literal["training", "development", "evaluation", "rollout"]
+Split = Literal["training", "development", "evaluation", "rollout", "final"]
 
 _TRAINING_SHARE = 0.55
+_FINAL_SHARE = 0.08
 
 
 def _uniform(*words: str) -> float:
     return int.from_bytes(hashlib.sha256("\0".join(words).encode()).digest()[:6]) / 2**48
 
 
-def split_of(problem: str, *, trainable: bool = True) -> Split:
-    """A problem that is held out keeps its split, whether or not its suite is trained on."""
-    if trainable and _uniform("training", problem) < _TRAINING_SHARE:
+def split_of(problem: str, *, trainable: bool = True, with_final: bool = False) -> Split:
+    """A problem that is held out keeps its split. Final ones come out of training's share."""
+    lot = _uniform("training", problem)
+    if with_final and lot < _FINAL_SHARE:
+        return "final"
+    if trainable and lot < _TRAINING_SHARE:
         return "training"
     place = _uniform("held out", problem)
     return "development" if place < 0.15 else "evaluation" if place < 0.55 else "rollout"

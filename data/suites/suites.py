@@ -1,11 +1,12 @@
 """The configured suites, as tasks for each split."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import cache, partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 from ...core.errors import InputError
 from ...core.fields import field_name, policy_for
@@ -18,12 +19,24 @@ from ..readers.problems import problem_of
 from ..readers.set_aside import SetAside
 from ..readers.task_files import read_tasks, task_files
 from .asking import Problem, askings
-from .generated import GENERATORS
+from .generated import GENERATORS, operation
 from .splits import Split, rank, split_of
 
 LOGS = "logs"
 # So many draws in a row without a new problem mean that a generator has run dry.
 _DRY_DRAWS = 5000
+# Curiosity can give a subject up to this many times its usual number of problems.
+_MOST_GROWTH = 8
+
+
+class Offer(NamedTuple):
+    """A training problem that a cycle may choose."""
+
+    subject: str
+    place: float
+    """In its suite's queue, where 1 is the suite's `collect`."""
+    tasks: list[Task]
+    novel: bool
 
 
 class Suites:
@@ -32,20 +45,44 @@ class Suites:
         self._settings, self._with_rollout = settings, with_rollout
         self._read = cache(partial(read_tasks, fields=settings.fields))
         self._drawn: dict[tuple[Split, str], list[Task]] = {}
+        self._with_final = any(suite.final for suite in settings.suites)
         for suite in settings.suites:
             _require_source(suite, settings)
 
     def tasks(self, split: Split, cycle: int = 0) -> list[Task]:
-        """Every asking of each problem. Only training problems change with the cycle."""
+        """Every asking of each problem, with no regard to history. Training ones change with the cycle."""
         draw = f"{self._settings.seed}/{cycle if split == 'training' else 0}"
         if (split, draw) not in self._drawn:
-            self._drawn[split, draw] = self._draw(split, draw)
+            self._drawn[split, draw] = self._draw(split, draw, {})
         return self._drawn[split, draw]
 
-    def _draw(self, split: Split, draw: str) -> list[Task]:
-        size = {"training": "collect", "development": "development", "evaluation": "evaluation"}[split]
-        groups = (self._asked(suite, split, draw, getattr(suite, size)) for suite in self._settings.suites)
+    def least_judged(self, uses: Mapping[str, int]) -> list[Task]:
+        """Evaluation tasks on the problems with the fewest `uses`: fresh ones, while any are left."""
+        return (
+            self._draw("evaluation", f"{self._settings.seed}/0", uses) if uses else self.tasks("evaluation")
+        )
+
+    def _draw(self, split: Split, draw: str, uses: Mapping[str, int]) -> list[Task]:
+        size = "collect" if split == "training" else split
+        groups = (self._asked(s, split, draw, getattr(s, size), uses) for s in self._settings.suites)
         return [task for group in _distinct(chain.from_iterable(groups)) for task in group]
+
+    def offers(self, cycle: int, asked: Container[str | None]) -> list[Offer]:
+        """Far more training problems than a cycle takes. Those that were `asked` before wait at the back."""
+        found: dict[str, Offer] = {}
+        for suite in self._settings.suites:
+            draw, most = f"{self._settings.seed}/{cycle}", _MOST_GROWTH * suite.collect
+            queue = sorted(
+                self._asked(suite, "training", draw, most, {}), key=lambda g: g[0].problem in asked
+            )
+            for index, group in enumerate(queue):
+                first = group[0]
+                offer = Offer(
+                    _subject(suite, first), index / suite.collect, group, first.problem not in asked
+                )
+                if first.id not in found or offer.place < found[first.id].place:
+                    found[first.id] = offer
+        return list(found.values())
 
     def require_evaluation(self) -> None:
         if not self.tasks("evaluation"):
@@ -58,38 +95,49 @@ class Suites:
         """Rollout requests, from each judged suite in turn. No problem comes twice."""
         draw, most = f"{self._settings.seed}/{cycle}", self._settings.rollout.deadline_requests
         streams = [
-            self._asked(suite, "rollout", draw, most) for suite in self._settings.suites if suite.evaluation
+            self._asked(suite, "rollout", draw, most, {})
+            for suite in self._settings.suites
+            if suite.evaluation
         ]
         random = Random(draw)
         return map(random.choice, _distinct(filter(None, chain.from_iterable(zip_longest(*streams)))))
 
     def held_out(self) -> Iterator[Question]:
-        """What no pair may resemble: today's judged tasks, and all that files and logs keep for judging."""
-        yield from self.tasks("development")
-        yield from self.tasks("evaluation")
+        """What no pair may resemble: the first judged tasks, and all that files and logs keep for judging."""
+        for split in ("development", "evaluation", "final"):
+            yield from self.tasks(split)
         for suite in self._settings.suites:
             if suite.source not in GENERATORS:
                 yield from {
-                    task.id: task for task in self._given(suite) if _split(suite, task) != "training"
+                    task.id: task
+                    for task in self._given(suite)
+                    if self._split(suite, _problem(task)) != "training"
                 }.values()
 
     def files(self) -> list[Path]:
         sources = {suite.source for suite in self._settings.suites} - {LOGS, *GENERATORS}
         return [path for source in sources for path in task_files(source)]
 
-    def _asked(self, suite: SuiteSettings, split: Split, draw: str, count: int) -> Iterator[list[Task]]:
+    def _asked(
+        self, suite: SuiteSettings, split: Split, draw: str, count: int, uses: Mapping[str, int]
+    ) -> Iterator[list[Task]]:
         if not count:
             return
         if suite.source in GENERATORS:
-            problems = islice(_generated(suite, split, Random(f"{suite.source}/{split}/{draw}")), count)
+            random = Random(f"{suite.source}/{split}/{draw}")
+            made = _generated(suite, lambda problem: self._split(suite, problem) == split, random)
+            problems = _least_used(made, count, uses) if uses else islice(made, count)
         else:
-            tasks = self._given(suite)
             wanted = {split} if self._with_rollout or split != "evaluation" else {split, "rollout"}
-            drawn = _lowest_ranked((task for task in tasks if _split(suite, task) in wanted), draw, count)
+            tasks = (task for task in self._given(suite) if self._split(suite, _problem(task)) in wanted)
+            drawn = _lowest_ranked(tasks, draw, count, uses)
             problems = (Problem(_instructed(task, suite)) for task in drawn)
         for problem in problems:
             asked = askings(problem, split, Random(f"{draw}/{problem.task.id}"), claims=suite.claims)
             yield [task.model_copy(update={"field": field_name(suite.field or task.field)}) for task in asked]
+
+    def _split(self, suite: SuiteSettings, problem: str) -> Split:
+        return split_of(problem, trainable=not suite.held_out, with_final=self._with_final)
 
     def _given(self, suite: SuiteSettings) -> Iterable[Task]:
         if suite.source != LOGS:
@@ -120,10 +168,6 @@ def _problem(question: Question) -> str:
     return question.problem or problem_of(question.prompt)
 
 
-def _split(suite: SuiteSettings, question: Question) -> Split:
-    return split_of(_problem(question), trainable=not suite.held_out)
-
-
 def _is_checkable(question: Question) -> bool:
     return question.reference is not None or bool(question.tests) or question.json_schema is not None
 
@@ -143,14 +187,18 @@ def _instructed(task: Task, suite: SuiteSettings) -> Task:
     return task.model_copy(update={"id": name, "prompt": prompt})
 
 
-def _generated(suite: SuiteSettings, split: Split, random: Random) -> Iterator[Problem]:
+def _subject(suite: SuiteSettings, task: Task) -> str:
+    return f"{suite.source}: {operation(_problem(task)) if suite.source in GENERATORS else task.field}"
+
+
+def _generated(suite: SuiteSettings, wanted: Callable[[str], bool], random: Random) -> Iterator[Problem]:
     generator = GENERATORS[suite.source]
     opening = [{"role": "system", "content": suite.instruction or generator.instruction}, *generator.example]
     seen: set[str] = set()
     misses = 0
     while misses < _DRY_DRAWS:
         text, value, identity = generator.draw(random, suite.largest_number)
-        if identity in seen or split_of(identity, trainable=not suite.held_out) != split:
+        if identity in seen or not wanted(identity):
             misses += 1
             continue
         seen.add(identity)
@@ -161,18 +209,32 @@ def _generated(suite: SuiteSettings, split: Split, random: Random) -> Iterator[P
         )
 
 
-def _lowest_ranked(tasks: Iterable[Task], draw: str, count: int) -> list[Task]:
-    """A seeded sample of distinct ids, holding little more than `count` tasks at any time."""
+def _least_used(problems: Iterable[Problem], count: int, uses: Mapping[str, int]) -> list[Problem]:
+    """In the order given. It reads on only until it has met `count` unused ones."""
+    met: list[tuple[int, int, Problem]] = []
+    unused = 0
+    for problem in problems:
+        met.append((used := uses.get(problem.task.id, 0), len(met), problem))
+        if (unused := unused + (used <= 0)) == count:
+            break
+    return [problem for *_, problem in sorted(heapq.nsmallest(count, met), key=lambda entry: entry[1])]
+
+
+def _lowest_ranked(tasks: Iterable[Task], draw: str, count: int, uses: Mapping[str, int]) -> list[Task]:
+    """A seeded sample of the least used ids, holding little more than `count` tasks at any time."""
+
+    def place(task: Task) -> float:
+        return rank(_problem(task), draw)
 
     def lowest() -> list[Task]:
-        return heapq.nsmallest(count, kept.values(), key=lambda task: rank(_problem(task), draw))
+        return heapq.nsmallest(count, kept.values(), key=lambda t: (uses.get(_problem(t), 0), place(t)))
 
     kept: dict[str, Task] = {}
     for task in tasks:
         kept.setdefault(task.id, task)
         if len(kept) > 4 * count:
             kept = {task.id: task for task in lowest()}
-    return lowest()
+    return sorted(lowest(), key=place)
 
 
 def _distinct(groups: Iterable[list[Task]]) -> Iterator[list[Task]]:

@@ -3,15 +3,16 @@
 from pathlib import Path
 
 from ...core.errors import InputError
+from ...core.progress import notice
 from ...core.records import ItemResult
 from ...promotion.baseline import BaselineKey, freeze_baseline, load_baseline
 from ..answering import accuracy_summary
-from ..judging import baseline_key, kept_baseline
+from ..judging import baseline_key, gate_reach, kept_baseline
 from .phase import Cycle, Phase, require
 
 
 def _key(cycle: Cycle) -> BaselineKey:
-    return baseline_key(cycle.workspace, cycle.blue)
+    return baseline_key(cycle.workspace, cycle.blue, cycle.judged)
 
 
 def frozen_results(cycle: Cycle) -> list[ItemResult] | None:
@@ -23,12 +24,15 @@ def frozen_results(cycle: Cycle) -> list[ItemResult] | None:
 
 
 def _run(cycle: Cycle) -> list[Path]:
-    freeze_baseline(cycle.files.baseline, _key(cycle), kept_baseline(cycle.workspace, cycle.blue))
+    workspace, settings = cycle.workspace, cycle.workspace.settings
+    results = kept_baseline(workspace, cycle.blue, cycle.judged)
+    freeze_baseline(cycle.files.baseline, _key(cycle), results)
+    notice(gate_reach(results, settings.gate, settings.fields))
     return [cycle.files.baseline]
 
 
 def verify_results(cycle: Cycle, results: list[ItemResult], path: Path) -> str:
-    expected = [task.id for task in cycle.workspace.suites.tasks("evaluation")]
+    expected = [task.id for task in cycle.judged]
     require([result.id for result in results] == expected, path, "the results are not those of the suite")
     return accuracy_summary(results)
 

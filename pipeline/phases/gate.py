@@ -16,7 +16,7 @@ def _inputs(cycle: Cycle) -> object:
 
 def _run(cycle: Cycle) -> list[Path]:
     workspace, files = cycle.workspace, cycle.files
-    blue, green = frozen_results(cycle) or [], evaluate_version(workspace, cycle.green, "GREEN")
+    blue, green = frozen_results(cycle) or [], evaluate_version(workspace, cycle.green, "GREEN", cycle.judged)
     write_records(files.green_results, green)
     write_record(files.decision, gate_candidate(workspace, cycle.green, blue, green))
     return [files.green_results, files.decision]

@@ -1,21 +1,26 @@
 """What a phase is, and where a cycle keeps its files."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ...core.errors import VerdigrisError
-from ...core.files import read_record
-from ...core.records import ModelVersion
+from ...core.files import read_record, read_records
+from ...core.records import ItemResult, ModelVersion, Task
+from ...core.store import CycleRecord
 from ..workspace import Workspace
 
 
 class CycleFiles:
     def __init__(self, folder: Path) -> None:
         self.answers = folder / "answers.jsonl"
+        self.subjects = folder / "subjects.json"
         self.verdicts = folder / "verdicts.jsonl"
         self.pairs = folder / "pairs.jsonl"
         self.audit = folder / "audit.json"
+        self.start = folder / "start.json"
         self.baseline = folder / "blue.jsonl"
         self.draft_adapter = folder / "adapter"
         self.green_version = folder / "green.json"
@@ -38,6 +43,26 @@ class Cycle:
     @property
     def green(self) -> ModelVersion:
         return read_record(self.files.green_version, ModelVersion)
+
+    def earlier(self) -> list[tuple[CycleRecord, CycleFiles]]:
+        """The cycles before this one, latest first. Users may have deleted their files."""
+        records = reversed(self.workspace.store.cycles())
+        folder = self.workspace.cycle_folder
+        return [(old, CycleFiles(folder(old.number))) for old in records if old.number < self.number]
+
+    @cached_property
+    def judged(self) -> list[Task]:
+        """Its evaluation tasks: the problems that earlier gates saw least, and once frozen the same ones."""
+        uses = Counter(problem for _, files in self.earlier() for problem in _problems_in(files.baseline))
+        return self.workspace.suites.least_judged(
+            {**uses, **dict.fromkeys(_problems_in(self.files.baseline), -1)}
+        )
+
+
+def _problems_in(results: Path) -> set[str]:
+    return (
+        {item.problem or item.id for item in read_records(results, ItemResult)} if results.exists() else set()
+    )
 
 
 @dataclass(frozen=True)

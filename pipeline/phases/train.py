@@ -1,4 +1,4 @@
-"""GREEN is trained on the pairs, starting from BLUE."""
+"""GREEN is trained on the pairs, starting from BLUE, or in a cold cycle from the base."""
 
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from ...core.settings.pairs import LogSettings
 from ...data.readers.preferences import read_pairs
 from ...inference.adapter_files import REPORT, adapter_hash
 from ...training.report import TrainingReport
+from ..heritage import starts_cold
 from ..launch import launch_training, needs_launch
 from .phase import Cycle, Phase
 
@@ -23,7 +24,10 @@ def _inputs(cycle: Cycle) -> object:
 
 def _run(cycle: Cycle) -> list[Path]:
     workspace, draft = cycle.workspace, cycle.files.draft_adapter
-    settings, blue = workspace.settings, workspace.verified_adapter(cycle.blue)
+    settings, blue = (
+        workspace.settings,
+        None if starts_cold(cycle) else workspace.verified_adapter(cycle.blue),
+    )
     if needs_launch(settings):
         workspace.release_model()
         own_format = settings.model_copy(

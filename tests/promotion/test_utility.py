@@ -2,7 +2,7 @@ import pytest
 
 from verdigris.core.fields import DEFAULT_FIELDS
 from verdigris.core.records import ItemResult, Verdict
-from verdigris.promotion.utility import item_utility, verdict_utility
+from verdigris.promotion.utility import curiosity, item_utility, verdict_utility
 
 SOFTWARE = DEFAULT_FIELDS["software_engineering"]
 
@@ -25,3 +25,17 @@ def test_a_contradiction_in_a_correct_answer_costs_consistency(severity, consist
         id="a", correct=True, confidence=1, contradiction=True, adversarial=False, severity=severity
     )
     assert item_utility(item, SOFTWARE) == pytest.approx(0.55 / 1.65 + 0.35 * consistency)
+
+
+@pytest.mark.parametrize(
+    ("field", "rate", "novelty", "idle", "expected"),
+    [
+        ("software_engineering", 0.5, 1, 0, 0.4),
+        ("software_engineering", 0.5, 0.5, 99, 0.2 * (1 + 0.08 * 4.60517)),
+        ("surgery", 0.5, 0.5, 99, 0.2),
+        ("software_engineering", 0.95, 1, 99, 0),
+        ("software_engineering", 0.05, 1, 0, (0.55 / 14 + 0.35 * 0.05) / 0.1),
+    ],
+)
+def test_curiosity_as_worked_out_by_hand(field, rate, novelty, idle, expected):
+    assert curiosity(rate, rate, novelty, idle, DEFAULT_FIELDS[field]) == pytest.approx(expected)

@@ -1,5 +1,6 @@
 import json
 import re
+from collections import Counter
 
 import pytest
 
@@ -50,7 +51,38 @@ def test_no_seed_or_cycle_trains_on_a_judged_problem_or_wording():
     assert len({task.problem for task in served} - {task.problem for task in gated}) == len(served) > 200
 
 
-def test_training_tasks_change_with_the_cycle_and_judged_ones_do_not():
+def test_final_problems_and_wordings_reach_no_other_split():
+    reserving = suites(
+        given=[{"source": "arithmetic", "final": 60}, {"source": "arithmetic", "collect": 999}]
+    )
+    final = reserving.tasks("final")
+    offered = [task for offer in reserving.offers(1, ()) for task in offer.tasks]
+    others = [
+        *offered,
+        *reserving.tasks("development"),
+        *reserving.tasks("evaluation"),
+        *reserving.traffic(1),
+    ]
+    assert len(final) == 180 and all(task in list(reserving.held_out()) for task in final[:3])
+    for key in ("problem", "wording"):
+        assert not {getattr(task, key) for task in final} & {getattr(task, key) for task in others}
+
+
+@pytest.mark.parametrize("source", ["arithmetic", "file"])
+def test_evaluation_takes_fresh_problems_while_they_last_and_then_the_least_used(source, tmp_path):
+    path = tmp_path / "boxes.jsonl"
+    path.write_text("\n".join(json.dumps({"prompt": f"Box {n}?", "reference": "x"}) for n in range(1500)))
+    suite = {"source": str(path) if source == "file" else source, "largest_number": 30, "collect": 999}
+    pool = {task.problem for task in suites(given=[suite | {"evaluation": 9999}]).tasks("evaluation")}
+    both, uses = suites(given=[suite | {"evaluation": 100}]), Counter()
+    for turn in range(1, 8):
+        uses.update({task.problem for task in both.least_judged(uses)})
+        assert uses.total() == 100 * turn and len(uses) == min(100 * turn, len(pool))
+        assert max(uses.values()) - min(uses[problem] for problem in pool) <= 1
+    assert set(uses) == pool and not pool & {task.problem for task in both.tasks("training")}
+
+
+def test_training_tasks_change_with_the_cycle_and_the_first_judged_ones_do_not():
     assert suites().tasks("training", 1) == suites().tasks("training", 1) != suites().tasks("training", 2)
     assert suites().tasks("evaluation", 1) == suites().tasks("evaluation", 2)
 
@@ -88,4 +120,5 @@ def test_collection_stops_at_the_first_right_neutral_answer(knows_after, attempt
     with Checker(CheckSettings()) as checker:
         check = lambda answers: list(checker.check_all(answers, evaluation=True))  # noqa: E731
         log = collect_answers(tasks, ask, check, CollectSettings(samples=2), "blue")
-    assert [answer.id for answer in log if "/neutral" in answer.id] == [tasks[0].id + end for end in attempts]
+    ids = [answer.interaction.id for answer in log]
+    assert [name for name in ids if "/neutral" in name] == [tasks[0].id + end for end in attempts]
