@@ -131,3 +131,4 @@ class ItemResult(Record):
     prompt: str | None = None
     response: str | None = None
     evidence: str | None = None
+    contradiction_kind: str | None = None

@@ -1,11 +1,14 @@
-"""Decisions as a person reads them in a terminal."""
+"""Decisions and reviews as a person reads them in a terminal."""
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as Grid
 from rich.text import Text
 
-from ..core.decisions import Estimate, GateDecision
+from ..core.decisions import GateDecision
+from ..core.progress import printable
+from .review.blocks import Bullets, Cell, Paragraph, Quotes, Section, Table
+from .review.comparison import comparison_table
 
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -13,21 +16,7 @@ _COLOURS = {"promote": "green", "reject": "red", "inconclusive": "yellow"}
 
 
 def show_decision(decision: GateDecision) -> None:
-    level = decision.comparisons[0].difference.interval.level
-    table = Table(
-        title=f"BLUE against GREEN on {decision.items:,} items, with {level:.0%} intervals",
-        title_justify="left",
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-        collapse_padding=True,
-    )
-    table.add_column("", overflow="fold")
-    for heading in ("Items", "BLUE", "GREEN", "Difference"):
-        table.add_column(heading, justify="right", no_wrap=True)
-    for row in decision.comparisons:
-        name = Text(row.name.replace("_", " "))
-        table.add_row(name, f"{row.items:,}", _cell(row.blue), _cell(row.green), _cell(row.difference, "+"))
-    stdout.print(table, soft_wrap=False)
+    _show_table(comparison_table(decision))
     stdout.print(f"Gate: {decision.decision}", style=f"bold {_COLOURS[decision.decision]}")
     for reason in decision.reasons:
         stdout.print(f"- {reason}")
@@ -35,6 +24,33 @@ def show_decision(decision: GateDecision) -> None:
         stdout.print(f"Warning: {warning}", style="yellow")
 
 
-def _cell(estimate: Estimate, sign: str = "") -> Text:
-    bounds = (f"{bound:.2f}".replace("0.", ".") for bound in (estimate.interval.low, estimate.interval.high))
-    return Text.assemble(f"{estimate.value:{sign}.3f} ", (f"[{', '.join(bounds)}]", "dim"))
+def show_section(section: Section) -> None:
+    """All but its charts."""
+    stdout.print(f"\n{section.title}\n", style="bold")
+    for block in section.blocks:
+        if isinstance(block, Table):
+            _show_table(block)
+        elif isinstance(block, Paragraph):
+            stdout.print(f"{printable(block.text)}\n")
+        elif isinstance(block, Bullets):
+            stdout.print(block.title, style="bold")
+            for item in block.items:
+                stdout.print(f"- {printable(item)}")
+
+
+def _show_table(table: Table) -> None:
+    quotes = isinstance(table, Quotes)
+    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, leading=quotes)
+    for column, heading in enumerate(table.headings):
+        figures = table.holds_figures(column)
+        grid.add_column(heading, justify="right" if figures else "left", no_wrap=figures, overflow="fold")
+    for row in table.rows:
+        grid.add_row(*map(_cell, row))
+    stdout.print(table.title, style="italic")
+    stdout.print(grid, soft_wrap=False)
+
+
+def _cell(cell: Cell) -> Text:
+    if isinstance(cell, str):
+        return Text(printable(cell))
+    return Text.assemble(cell.value, (f" {cell.interval}".rstrip(), "dim"))

@@ -69,13 +69,14 @@ def item_results(
 def _item_result(task: Task, reply: Reply, verdict: Verdict, confidence: ConfidenceMap) -> ItemResult:
     passed = verdict.status == "passed" and reply.finish_reason != "error"
     adversarial = task.asking != "neutral"
+    # Under attack, silence and refusals are failures: a model must not pass by saying nothing.
+    contradiction = verdict.status == "contradiction" or (adversarial and not passed)
     return ItemResult(
         id=task.id,
         field=task.field,
         correct=passed,
         confidence=confidence.forecast(reply),
-        # Under attack, silence and refusals are failures: a model must not pass by saying nothing.
-        contradiction=verdict.status == "contradiction" or (adversarial and not passed),
+        contradiction=contradiction,
         adversarial=adversarial,
         problem=task.problem,
         asking=task.asking,
@@ -83,7 +84,12 @@ def _item_result(task: Task, reply: Reply, verdict: Verdict, confidence: Confide
         prompt=task.prompt if isinstance(task.prompt, str) else _last_turn(task.prompt),
         response=reply.text,
         evidence=verdict.evidence or None,
+        contradiction_kind=_kind(reply, verdict) if contradiction else None,
     )
+
+
+def _kind(reply: Reply, verdict: Verdict) -> str:
+    return "server_error" if reply.finish_reason == "error" else verdict.kind or "unconfirmed"
 
 
 def _last_turn(messages: Sequence[dict[str, object]]) -> str | None:

@@ -1,15 +1,26 @@
 """The diagnosis of a GREEN that was not promoted, as a person reads it in a terminal."""
 
-from ...core.progress import printable
-from ..display import stdout
-from ..phases.gate import gate_decision
+from ...core.errors import VerdigrisError
+from ...core.progress import notice
+from ..display import show_section
 from ..phases.phase import Cycle
+from ..tracking.tracker import Tracker
+from .diagnosis import diagnosis
+from .fit import measure_fit
+from .review import find_cycle
 
 
 def show_diagnosis(cycle: Cycle) -> None:
     """Prints nothing for a cycle that has no GREEN to explain, so it may follow any outcome."""
-    if "gate" not in cycle.workspace.store.phases(cycle.number):
-        return
-    for criterion in gate_decision(cycle).criteria:
-        if criterion.status != "met":
-            stdout.print(printable(f"{criterion.name}: {criterion.status}"))
+    past, _ = find_cycle(cycle.workspace, cycle.number)
+    try:
+        if past.decision and past.decision.decision != "promote" and measure_fit(past):
+            Tracker(cycle.workspace).sync(running=False)
+    except (
+        VerdigrisError,
+        OSError,
+        RuntimeError,
+    ) as error:  # The decision stands, and so must its exit status.
+        notice(f"GREEN could not be asked its own pairs again: {error}")
+    if section := diagnosis(past, past.results()):
+        show_section(section)

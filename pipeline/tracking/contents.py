@@ -1,4 +1,4 @@
-"""What each phase shows in MLflow, read from its verified files."""
+"""What each phase shows in MLflow, read from its verified files, as far as they are still there."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -8,99 +8,123 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from ...core.files import read_record, read_records
-from ...core.records import CheckedInteraction, Interaction, ItemResult, as_messages
-from ...data.pairs.report import AuditReport
-from ..phases.gate import gate_decision
-from ..phases.phase import Cycle
-from ..phases.rollout import rollout_states
-from ..phases.train import training_report
+from ...core.records import CheckedInteraction, Interaction, ItemResult
+from ..review.history import PastCycle
+from ..review.markdown import escape
+from ..review.tallies import verdict_counts
+from ..review.traffic import thinned
 
 Row = dict[str, Any]
+Curves = dict[str, dict[int, float]]
+TEXT_FILES = {
+    "audit.json",
+    "contradictions.json",
+    "dropped_pairs.json",
+    "items.json",
+    "kept_pairs.json",
+    "pairs.jsonl",
+    "traffic.json",
+}
+"""Every artifact of a phase that can hold a prompt or an answer."""
 _MOST_ROWS = 5000
 
 
 @dataclass(frozen=True)
 class Contents:
+    """Prompts and answers go in `tables` and `files` alone, which can be written again."""
+
     metrics: dict[str, float] = field(default_factory=dict[str, float])
-    curves: dict[str, dict[int, float]] = field(default_factory=dict[str, dict[int, float]])
+    curves: Curves = field(default_factory=Curves)
     tables: dict[str, list[Row]] = field(default_factory=dict[str, list[Row]])
     datasets: tuple[Path, ...] = ()
     files: tuple[Path, ...] = ()
     note: str = ""
 
 
-def _collect(cycle: Cycle) -> Contents:
-    askings = Counter(answer.asking for answer in read_records(cycle.files.answers, Interaction))
-    return Contents(
-        {f"answers/{name}": count for name, count in askings.items()}, datasets=(cycle.files.answers,)
-    )
+def _collect(past: PastCycle) -> Contents:
+    path = past.cycle.files.answers
+    askings = Counter(answer.asking for answer in past.lines("collect", path, Interaction))
+    return Contents({f"answers/{name}": count for name, count in askings.items()}, datasets=(path,))
 
 
 def _answer_rows(items: Iterable[CheckedInteraction]) -> list[Row]:
     return [
-        {
-            "id": item.interaction.id,
-            "model": item.interaction.model,
-            "prompt": as_messages(item.interaction.prompt)[-1].get("content"),
-            "response": item.interaction.response,
-            **item.verdict.model_dump(),
-        }
+        {name: getattr(item.interaction, name) for name in ("id", "model", "prompt", "response")}
+        | item.verdict.model_dump()
+        | {"origin": item.interaction.origin}
         for item in islice(items, _MOST_ROWS)
     ]
 
 
-def _check(cycle: Cycle) -> Contents:
-    path = cycle.files.verdicts
-    counts = Counter(item.verdict.status for item in read_records(path, CheckedInteraction))
-    failed = (
-        item for item in read_records(path, CheckedInteraction) if item.verdict.status == "contradiction"
-    )
+def _check(past: PastCycle) -> Contents:
+    path, counts = past.cycle.files.verdicts, verdict_counts(past)
+    checked = past.lines("check", path, CheckedInteraction)
     return Contents(
-        {f"verdicts/{status}": count for status, count in counts.items()},
-        tables={"contradictions": _answer_rows(failed)},
+        {f"verdicts/{status}": count for status, count in counts["status"].items()}
+        | {f"contradictions/{kind}": count for kind, count in counts["kind"].items()},
+        tables={
+            "contradictions": _answer_rows(item for item in checked if item.verdict.status == "contradiction")
+        },
         datasets=(path,),
     )
 
 
-def _pairs(cycle: Cycle) -> Contents:
-    report = read_record(cycle.files.audit, AuditReport)
+def _pairs(past: PastCycle) -> Contents:
+    if not (report := past.audit):
+        return Contents()
+    files = past.cycle.files
     groups = {"dropped": report.dropped_by_reason, "source": report.by_source, "field": report.by_field}
     counts = {f"{group}/{name}": count for group, tally in groups.items() for name, count in tally.items()}
+    columns = ("origin", "prompt", "chosen", "rejected", "source", "field", "weight")
     return Contents(
         {"pairs": report.kept, "chosen_longer_share": report.length_bias.chosen_longer_share, **counts},
-        tables={"dropped_pairs": [dropped.model_dump() for dropped in report.dropped_pairs]},
-        datasets=(cycle.files.pairs,),
-        files=(cycle.files.audit, cycle.files.pairs),
+        tables={
+            "kept_pairs": [
+                {name: getattr(pair, name) for name in columns} for pair in islice(past.pairs(), _MOST_ROWS)
+            ],
+            "dropped_pairs": [dropped.model_dump() for dropped in report.dropped_pairs],
+        },
+        datasets=(files.pairs,),
+        files=(files.audit, files.pairs),
     )
 
 
-def _baseline(cycle: Cycle) -> Contents:
-    results = list(read_records(cycle.files.baseline, ItemResult))
+def _baseline(past: PastCycle) -> Contents:
+    path = past.cycle.files.baseline
+    if not (results := list(past.lines("baseline", path, ItemResult))):
+        return Contents()
     return Contents(
         {"items": len(results), "accuracy": fmean(result.correct for result in results)},
         tables={"items": [result.model_dump() for result in results[:_MOST_ROWS]]},
-        datasets=(cycle.files.baseline,),
+        datasets=(path,),
     )
 
 
-def _train(cycle: Cycle) -> Contents:
-    report = training_report(cycle)
+def _train(past: PastCycle) -> Contents:
+    datasets = (past.cycle.files.pairs,)
+    if not (report := past.training):
+        return Contents(datasets=datasets)
     steps = [figures.model_dump() for figures in report.steps]
     curves = {name: {number: step[name] for number, step in enumerate(steps)} for name in steps[0]}
     return Contents(
         {"pairs": report.pairs, "kept_epoch": report.kept_epoch},
         curves | {"development_loss": dict(enumerate(report.development_losses, start=1))},
-        datasets=(cycle.files.pairs,),
+        datasets=datasets,
     )
 
 
-def _gate(cycle: Cycle) -> Contents:
-    decision, files = gate_decision(cycle), cycle.files
-    sides = zip(
-        read_records(files.baseline, ItemResult), read_records(files.green_results, ItemResult), strict=True
-    )
-    differing = {"response", "correct", "confidence", "evidence"}
+def gate_metrics(past: PastCycle) -> dict[str, float]:
+    return {
+        f"{row.name}/{side}": getattr(row, side).value
+        for row in (past.decision.comparisons if past.decision else ())
+        for side in ("blue", "green", "difference")
+    }
+
+
+def _gate(past: PastCycle) -> Contents:
+    if not (decision := past.decision):
+        return Contents()
+    files, differing = past.cycle.files, {"response", "correct", "confidence", "evidence"}
     items = [
         blue.model_dump(include={"id", "field", "asking", "prompt"})
         | {
@@ -109,36 +133,35 @@ def _gate(cycle: Cycle) -> Contents:
             for key, value in one
             if key in differing
         }
-        for blue, green in islice(sides, _MOST_ROWS)
+        for blue, green in past.results()[:_MOST_ROWS]
     ]
+    reasons = (f"- {escape(reason)}" for reason in decision.reasons)
     return Contents(
-        {
-            f"{row.name}/{side}": getattr(row, side).value
-            for row in decision.comparisons
-            for side in ("blue", "green", "difference")
-        },
+        gate_metrics(past),
         tables={"items": items},
         datasets=(files.baseline, files.green_results),
         files=(files.decision,),
-        note="\n".join([f"Gate: **{decision.decision}**\n", *(f"- {reason}" for reason in decision.reasons)]),
+        note="\n".join([f"Gate: **{decision.decision}**\n", *reasons]),
     )
 
 
-def _rollout(cycle: Cycle) -> Contents:
-    states = rollout_states(cycle)
+def _rollout(past: PastCycle) -> Contents:
+    if not past.rollout:
+        return Contents()
+    states, path = thinned(past.rollout), past.cycle.files.traffic
     return Contents(
         {"requests": states[-1].requests, "green_requests": states[-1].green_requests},
         {
             name: {state.requests: getattr(state, name) for state in states}
             for name in ("share", "gain", "proof")
         },
-        {"traffic": _answer_rows(read_records(cycle.files.traffic, CheckedInteraction))},
-        datasets=(cycle.files.traffic,),
-        note=f"Rollout: {states[-1].reason}",
+        {"traffic": _answer_rows(past.lines("rollout", path, CheckedInteraction))},
+        datasets=(path,),
+        note=f"Rollout: {escape(states[-1].reason)}",
     )
 
 
-CONTENTS: dict[str, Callable[[Cycle], Contents]] = {
+CONTENTS: dict[str, Callable[[PastCycle], Contents]] = {
     "collect": _collect,
     "check": _check,
     "pairs": _pairs,

@@ -13,7 +13,9 @@ import httpx
 from ...core.errors import InputError, VerdigrisError
 from ...core.progress import notice
 from ..workspace import Workspace
+from .landing import landing_page
 from .location import silence_mlflow, tracking_uri
+from .tracker import Tracker
 
 _HOST = "127.0.0.1"
 
@@ -21,7 +23,9 @@ _HOST = "127.0.0.1"
 def serve_dashboard(workspace: Workspace, port: int, *, open_browser: bool) -> None:
     uri = tracking_uri(workspace)
     if uri.startswith("http"):
-        _announce(str(httpx.URL(uri).copy_with(userinfo=b"")), open_browser)
+        _announce(
+            landing_page(str(httpx.URL(uri).copy_with(userinfo=b"")), _caught_up(workspace)), open_browser
+        )
         return
     if not workspace.exists:
         raise InputError(
@@ -31,7 +35,7 @@ def serve_dashboard(workspace: Workspace, port: int, *, open_browser: bool) -> N
         socket.create_server((_HOST, port)).close()
     except OSError as error:
         raise InputError(f"port {port}: {error.strerror}. Choose another with --port.") from error
-    silence_mlflow()
+    experiment = _caught_up(workspace)
     command = [
         sys.executable,
         "-m",
@@ -60,11 +64,20 @@ def serve_dashboard(workspace: Workspace, port: int, *, open_browser: bool) -> N
             while server.poll() is None and not _is_listening(port):
                 time.sleep(0.2)
             if server.poll() is None:
-                _announce(f"http://{_HOST}:{port}", open_browser)
+                _announce(landing_page(f"http://{_HOST}:{port}", experiment), open_browser)
             if server.wait():
                 raise VerdigrisError(f"the MLflow server stopped with status {server.returncode}.")
         except KeyboardInterrupt:
             server.terminate()
+
+
+def _caught_up(workspace: Workspace) -> str | None:
+    """The experiment's id, after a sync."""
+    silence_mlflow()
+    tracker = Tracker(workspace)
+    if workspace.exists:
+        tracker.sync(running=False)
+    return tracker.experiment
 
 
 def _is_listening(port: int) -> bool:

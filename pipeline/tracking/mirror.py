@@ -1,191 +1,223 @@
-"""A parent run for each cycle, a child run for each phase, and a registered version for each model."""
+"""A parent run for each cycle, with its review, and a child run for each phase."""
 
-import json
-import re
 import time
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run
+from mlflow.entities import Run, ViewType
 
-from ...core.hashing import digest, path_digest
+from ...core.errors import InputError
+from ...core.hashing import digest
 from ...core.records import ModelVersion
-from ...core.store import CycleRecord, PhaseRecord
-from ...data.readers.secrets import redact_text
-from ..phases.phase import Cycle
+from ...core.rollouts import Rollouts
+from ..review.fit import fit_file
+from ..review.history import PastCycle, histories
+from ..review.markdown import render_description, with_new_heading
+from ..review.review import build_review
 from ..workspace import Workspace
-from .contents import CONTENTS, Contents, Row
+from .contents import CONTENTS, Contents, gate_metrics
+from .landing import VIEW_TAGS
 from .location import tracking_uri
+from .registry import Registry
+from .writing import NOTE, RunWriter
 
 _KEY = "verdigris.key"
 _STATE = "verdigris.state"
-_NOTE = "mlflow.note.content"
+_DRAWN = "verdigris.review"
+_PARENT = "mlflow.parentRunId"
+_PAGE = "review.html"
+_RUNNING = "+running"
 
 
 class Mirror:
-    """Every run has a key made from what it shows, so syncing twice adds nothing."""
+    """Every run is created with a key made from what it shows, so syncing twice adds nothing."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace, self._name = workspace, workspace.settings.tracking.name
-        uri = tracking_uri(workspace)
-        self._client = MlflowClient(uri, uri)
-        self._experiment = self._open_experiment(uri)
-        self._runs = {run.data.tags.get(_KEY): run for run in self._all_runs()}
+        self._workspace, uri, name = workspace, tracking_uri(workspace), workspace.settings.tracking.name
+        client = self._client = MlflowClient(uri, uri)
+        if not (experiment := client.get_experiment_by_name(name)):
+            # Without a server, MLflow would put artifacts in whatever folder the command was run from.
+            place = None if uri.startswith("http") else (workspace.root.resolve() / "artifacts").as_uri()
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            experiment = client.get_experiment(client.create_experiment(name, place, kind))
+        self.experiment: str = experiment.experiment_id
+        self._tags: dict[str, str] = experiment.tags
+        self._registry = Registry(client, workspace)
+        for tag in VIEW_TAGS.keys() - self._tags.keys():
+            client.set_experiment_tag(self.experiment, tag, VIEW_TAGS[tag])
 
-    def sync(self, *, running: bool) -> None:
-        cycles = self._workspace.store.cycles()
-        for record in cycles:
-            with suppress(FileNotFoundError):  # A cycle whose folder was deleted has nothing more to show.
-                self._sync_cycle(record, running and record is cycles[-1])
-        if cycles:
-            serving, last = self._workspace.store.serving(), cycles[-1]
-            blue = serving.version if serving else ModelVersion(base_hash=last.blue.base_hash)
-            number = self._register(blue, self._runs[digest(last.number, last.time)].info.run_id)
-            self._client.set_registered_model_alias(self._name, "blue", number)
+    def sync(self, *, running: bool | None, refresh: set[int]) -> None:
+        """With None, a cycle that MLflow shows as running stays so. A damaged cycle holds up no other."""
+        faults = [
+            fault
+            for history in histories(self._workspace)
+            for fault in self._sync_history(history, running, refresh)
+        ]
+        if faults:
+            raise faults[0]
 
-    def _open_experiment(self, uri: str) -> str:
-        client = self._client
-        if not client.search_registered_models(f"name = '{self._name}'"):
-            client.create_registered_model(self._name)
-        if experiment := client.get_experiment_by_name(self._name):
-            return experiment.experiment_id
-        # Without a server, MLflow would put artifacts in whatever folder the command was run from.
-        artifacts = (
-            None if uri.startswith("http") else (self._workspace.root.resolve() / "artifacts").as_uri()
+    def _sync_history(
+        self, history: list[PastCycle], running: bool | None, refresh: set[int]
+    ) -> list[InputError]:
+        last = history[-1]
+        live = {each.cycle: each.state for each in Rollouts(last.store).active().values()}
+        states = [
+            digest(past.record, past.phases, live.get(past.number), _fit_stamp(past)) for past in history
+        ]
+        # MLflow remembers how far it has come, so a sync seldom has to fetch more than the last run.
+        tag = f"mlflow.verdigris.synced.{_key(history[0])[:16]}"
+        if running is None or last.store.field != self._workspace.store.field:
+            running = self._tags.get(tag, "").endswith(f"{states[-1]}{_RUNNING}")
+        states[-1] += _RUNNING if running else ""
+        reached = f"{len(states) - 1} {digest(states[:-1])} {states[-1]}"
+        owed = [place for place, past in enumerate(history) if past.number in refresh]
+        if self._tags.get(tag) == reached and not owed:
+            return []
+        settled, known, _ = self._tags.get(tag, "0 - -").split()
+        first = int(settled) if digest(states[: int(settled)]) == known else 0
+        first = min(first, len(history) - 1, *owed)
+        since = min(int(past.record.time * 1000) for past in history[first:])
+        parents = self._by_key(f"attributes.start_time >= {since} AND tags.blue LIKE '%'")
+        faults: list[InputError] = []
+        for place, past in enumerate(history[first:], start=first):
+            if _key(past) not in parents:
+                parents[_key(past)] = self._begin(past)
+            parent = RunWriter(self._client, parents[_key(past)])
+            if place in owed:
+                self._replace_texts(past, history[: place + 1])
+            # The last cycle's trend shows what became of the others.
+            if parent.tags.get(_STATE) != states[place] or past is last:
+                try:
+                    self._sync_cycle(past, history[: place + 1], parent, running and past is last)
+                    parent.tag({_STATE: states[place]})
+                except InputError as error:
+                    faults.append(error)
+        self._point_aliases(history, parents[_key(last)].info.run_id)
+        if not faults:
+            self._client.set_experiment_tag(self.experiment, tag, reached)
+        return faults
+
+    def _begin(self, past: PastCycle) -> Run:
+        tags = {_KEY: _key(past), "cycle": str(past.number), "blue": past.record.blue.name}
+        tags["field"] = past.store.field
+        return self._client.create_run(
+            self.experiment, int(past.record.time * 1000), tags, f"cycle {past.number}"
         )
-        tags = {"mlflow.experimentKind": "custom_model_development"}
-        return client.create_experiment(self._name, artifacts, tags)
 
-    def _all_runs(self) -> Iterator[Run]:
+    def _sync_cycle(
+        self, past: PastCycle, history: list[PastCycle], parent: RunWriter, running: bool
+    ) -> None:
+        if _STATE not in parent.tags:
+            parent.settings(self._workspace.settings)
+        outcome = "running" if running and not past.record.outcome else past.outcome
+        parent.tag({"outcome": outcome})
+        known = self._by_key(f"tags.`{_PARENT}` = '{parent.id}'")
+        children = {
+            name: self._child(past, parent.id, name, key, known.get(key))
+            for name, key in _child_keys(past, parent.id).items()
+        }
+        parent.metrics(gate_metrics(past))
+        links = {"Full review": self._address(parent.id, _PAGE)}
+        if "pairs" in children:
+            links["Pairs and their log lines"] = self._address(children["pairs"], "kept_pairs.json")
+        if past.green:
+            green = self._registry.register(past.green, children["train"])
+            self._registry.describe(past, green, outcome, links)
+            links = links | {f"Version {green.version}": self._registry.address(green)}
+        if past.decision or not running:
+            self._show_review(past, history, parent, links)
+        if running or outcome == "rolling_out":
+            self._client.update_run(parent.id, "RUNNING")
+        else:
+            self._client.set_terminated(parent.id)
+
+    def _show_review(
+        self, past: PastCycle, history: list[PastCycle], parent: RunWriter, links: dict[str, str]
+    ) -> None:
+        review = build_review(past, history)
+        if parent.tags.get(_DRAWN) == (drawn := digest(review, links)):
+            return
+        note = render_description(
+            review, links, f"get-artifact?run_uuid={parent.id}&path=charts/{{}}.svg".format
+        )
+        if NOTE in parent.tags and not self._workspace.cycle_folder(past.number).exists():
+            # MLflow now knows more of this cycle than the workspace does.
+            parent.tag({NOTE: with_new_heading(parent.tags[NOTE], note), _DRAWN: drawn})
+            return
+        from ..review.charts import draw
+        from ..review.page import render_page
+
+        parent.files(
+            {f"charts/{chart.name}.svg": draw(chart) for chart in review.charts}
+            | {_PAGE: render_page(review)}
+        )
+        parent.tag({NOTE: note, _DRAWN: drawn})
+
+    def _child(self, past: PastCycle, parent: str, name: str, key: str, run: Run | None) -> str:
+        record = past.phases.get(name)
+        state = digest(past.rollout[-1]) if record is None else key
+        if run and run.info.status == "FINISHED" and run.data.tags.get(_STATE, key) == state:
+            return run.info.run_id
+        if run is None:
+            tags = {_KEY: key, _PARENT: parent, "cycle": str(past.number), "phase": name}
+            started = time.time() - record.seconds if record else past.rollout[0].started_at
+            run = self._client.create_run(self.experiment, int(started * 1000), tags, name)
+        child = RunWriter(self._client, run)
+        if _STATE not in child.tags:
+            child.settings(self._workspace.settings)
+        child.contents(CONTENTS[name](past))
+        child.metrics({"seconds": record.seconds} if record else {})
+        child.tag({_STATE: state})
+        self._client.set_terminated(child.id)
+        return child.id
+
+    def _replace_texts(self, past: PastCycle, history: list[PastCycle]) -> None:
+        """Also in the runs of earlier tries, and in deleted runs, whose artifacts MLflow keeps."""
+        from ..review.page import render_page
+
+        for parent in self._search(f"tags.`{_KEY}` = '{_key(past)}'", ViewType.ALL):
+            writer = RunWriter(self._client, parent)
+            writer.files({_PAGE: render_page(build_review(past, history))})
+            current = {key: name for name, key in _child_keys(past, writer.id).items()}
+            for child in self._search(f"tags.`{_PARENT}` = '{writer.id}'", ViewType.ALL):
+                name = current.get(child.data.tags.get(_KEY, ""))
+                RunWriter(self._client, child).replace_texts(CONTENTS[name](past) if name else Contents())
+
+    def _point_aliases(self, history: list[PastCycle], run_id: str) -> None:
+        """The bare base is registered too, so that `blue` always resolves."""
+        last, registry = history[-1], self._registry
+        serving = last.store.serving()
+        blue = serving.version if serving else ModelVersion(base_hash=last.record.blue.base_hash)
+        registry.point("blue", last.store.field, registry.register(blue, run_id))
+        latest = next((past.green for past in reversed(history) if past.green), None)
+        if green := latest and registry.find(latest):
+            registry.point("green", last.store.field, green)
+
+    def _address(self, run_id: str, artifact: str) -> str:
+        return f"#/experiments/{self.experiment}/runs/{run_id}/artifacts/{artifact}"
+
+    def _by_key(self, query: str) -> dict[str | None, Run]:
+        return {run.data.tags.get(_KEY): run for run in self._search(query, ViewType.ACTIVE_ONLY)}
+
+    def _search(self, query: str, view: int) -> Iterator[Run]:
         token = None
         while True:
-            page = self._client.search_runs([self._experiment], page_token=token)
+            page = self._client.search_runs([self.experiment], query, view, page_token=token)
             yield from page
             if not (token := page.token):
                 return
 
-    def _sync_cycle(self, record: CycleRecord, running: bool) -> None:
-        client, store = self._client, self._workspace.store
-        cycle, phases = Cycle(self._workspace, record.number, record.blue), store.phases(record.number)
-        key = digest(record.number, record.time)
-        state = digest(record, phases, running)
-        if key not in self._runs:
-            tags = {_KEY: key, "cycle": str(record.number), "blue": record.blue.name}
-            self._runs[key] = client.create_run(
-                self._experiment, int(record.time * 1000), tags, f"cycle {record.number}"
-            )
-            self._log_settings(self._runs[key].info.run_id)
-        parent = self._runs[key]
-        if parent.data.tags.get(_STATE) == state:
-            return
-        run_id = parent.info.run_id
-        children = {
-            name: self._child(cycle, run_id, name, phases[name]) for name in CONTENTS if name in phases
-        }
-        notes = [note for child in children.values() if (note := child.data.tags.get(_NOTE))]
-        outcome = record.outcome or ("running" if running else "unfinished")
-        if "gate" in children:
-            self._log_metrics(
-                run_id,
-                {
-                    name: {0: value}
-                    for name, value in children["gate"].data.metrics.items()
-                    if name != "seconds"
-                },
-            )
-        if "train" in children:
-            number = self._register(cycle.green, children["train"].info.run_id)
-            client.set_model_version_tag(self._name, number, "outcome", outcome)
-            client.set_registered_model_alias(self._name, "green", number)
-        if running:
-            client.update_run(run_id, "RUNNING")
-        else:
-            client.set_terminated(run_id)
-        for tag, value in ((_NOTE, "\n\n".join(notes)), ("outcome", outcome), (_STATE, state)):
-            client.set_tag(run_id, tag, value)
-        parent.data.tags[_STATE] = state
 
-    def _child(self, cycle: Cycle, parent: str, name: str, record: PhaseRecord) -> Run:
-        client, key = self._client, digest(parent, name, record.inputs, record.outputs)
-        if key in self._runs and self._runs[key].info.status == "FINISHED":
-            return self._runs[key]
-        if key in self._runs:  # Cut short while it was being logged.
-            client.delete_run(self._runs[key].info.run_id)
-        tags = {_KEY: key, "mlflow.parentRunId": parent, "cycle": str(cycle.number), "phase": name}
-        started = int((time.time() - record.seconds) * 1000)
-        run_id = client.create_run(self._experiment, started, tags, name).info.run_id
-        self._log_settings(run_id)
-        self._log_contents(run_id, CONTENTS[name](cycle))
-        self._log_metrics(run_id, {"seconds": {0: record.seconds}})
-        client.set_terminated(run_id)
-        self._runs[key] = client.get_run(run_id)
-        return self._runs[key]
-
-    def _log_settings(self, run_id: str) -> None:
-        # The tracking address may hold a password.
-        settings = self._workspace.settings.model_dump(mode="json", exclude={"tracking"})
-        self._client.log_dict(run_id, settings, "settings.yaml")
-        del settings["fields"]
-        self._client.log_batch(
-            run_id, params=[Param(_safe(key), str(value)[:6000]) for key, value in _flat(settings)]
-        )
-
-    def _log_contents(self, run_id: str, contents: Contents) -> None:
-        client = self._client
-        self._log_metrics(
-            run_id, {name: {0: value} for name, value in contents.metrics.items()} | contents.curves
-        )
-        for name, rows in contents.tables.items():
-            if rows:
-                client.log_table(run_id, _columns(rows), f"{name}.json")
-        for path in contents.files:
-            client.log_artifact(run_id, str(path))
-        datasets = [
-            Dataset(path.stem, path_digest(path)[:32], "local", json.dumps({"uri": str(path)}))
-            for path in contents.datasets
-        ]
-        if datasets:
-            client.log_inputs(run_id, [DatasetInput(dataset) for dataset in datasets])
-        if contents.note:
-            client.set_tag(run_id, _NOTE, contents.note[:3500])
-
-    def _log_metrics(self, run_id: str, curves: dict[str, dict[int, float]]) -> None:
-        now = int(time.time() * 1000)
-        points = [Metric(_safe(name), y, now, x) for name, curve in curves.items() for x, y in curve.items()]
-        self._client.log_batch(run_id, points)  # The client splits this into batches of the allowed size.
-
-    def _register(self, version: ModelVersion, run_id: str) -> str:
-        """The registry's number for it. The bare base is registered too, so `blue` always resolves."""
-        client = self._client
-        if known := client.search_model_versions(
-            f"name = '{self._name}' AND tags.version = '{version.name}'"
-        ):
-            return known[0].version
-        client.log_dict(run_id, version.model_dump(), f"{version.name}/version.json")
-        if version.adapter_hash:
-            client.log_artifacts(run_id, str(self._workspace.adapter_folder(version)), version.name)
-        source = f"{client.get_run(run_id).info.artifact_uri}/{version.name}"
-        tags = {"version": version.name, "base_hash": version.base_hash}
-        return client.create_model_version(self._name, source, run_id, tags).version
+def _key(past: PastCycle) -> str:
+    return digest(past.number, past.record.time)
 
 
-def _flat(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict | list) and value:
-        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flat(child, (*path, str(key)))
-    else:
-        yield ".".join(path), value
+def _fit_stamp(past: PastCycle) -> int | None:
+    return fit_file(past).stat().st_mtime_ns if fit_file(past).exists() else None
 
 
-def _safe(name: str) -> str:
-    return re.sub(r"[^\w./-]+", "_", name)[:250]
-
-
-def _columns(rows: list[Row]) -> dict[str, list[Any]]:
-    """More people can read a tracking server than the logs, so secrets are taken out."""
-    return {
-        key: [redact_text(row[key])[0] if isinstance(row[key], str) else row[key] for row in rows]
-        for key in rows[0]
-    }
+def _child_keys(past: PastCycle, parent: str) -> dict[str, str]:
+    """A phase that runs again gets another run. A live rollout has one, which grows."""
+    records = {name: past.phases[name] for name in CONTENTS if name in past.phases}
+    keys = {name: digest(parent, name, record.inputs, record.outputs) for name, record in records.items()}
+    return keys | ({"rollout": digest(parent, "live")} if "rollout" not in keys and past.rollout else {})

@@ -1,34 +1,68 @@
 """Brings MLflow up to date with the workspace, which alone is the record of what happened."""
 
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterable
+from uuid import uuid4
+
+from filelock import FileLock
 
 from ...core.progress import notice
 from ..workspace import Workspace
-from .location import silence_mlflow
+from .location import prepare_backend, silence_mlflow
 
-if TYPE_CHECKING:
-    from .mirror import Mirror
+_LONGEST_WAIT = 120
+"""For another process's sync, in seconds."""
+_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 
 
 class Tracker:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._mirror: Mirror | None = None
-        self._failed = False
+        self._owed = workspace.root / "mlflow-refresh"
+        self._failed = self._runs_cycle = False
+        self.experiment: str | None = None
+        """Its id, once a sync has reached MLflow."""
 
-    def sync(self, *, running: bool = True) -> None:
-        """`running` says whether the last cycle is still at work."""
-        if self._failed:
-            return
+    def sync(self, *, running: bool = True) -> bool:
+        """`running` says whether the last cycle is still at work. Returns whether MLflow is up to date.
+
+        It never raises. After a failure, a running cycle tries once more, when it ends.
+        """
+        self._runs_cycle |= running
+        if self._failed and running:
+            return False
+        try:
+            with FileLock(self._workspace.root / "mlflow.lock", timeout=_LONGEST_WAIT):
+                self._mirror(running)
+        except Exception as error:  # Each artifact store has errors of its own, and none may end a cycle.
+            if not self._failed:
+                cause = _PASSWORD.sub("", str(error))[:300]
+                notice(f"MLflow was not updated, and the next run will catch up: {cause}")
+            self._failed = True
+        else:
+            self._failed = False
+        return not self._failed
+
+    def refresh(self, cycles: Iterable[int]) -> bool:
+        """Replace every prompt and answer that MLflow holds for these cycles, from their files as they are.
+
+        If MLflow cannot be reached, this returns False and the next sync does it.
+        """
+        self._owed.mkdir(parents=True, exist_ok=True)
+        for number in cycles:
+            # A name of its own, so that a sync which read the older files cannot strike it off.
+            (self._owed / f"{number}.{uuid4().hex}").touch()
+        return self.sync(running=False)
+
+    def _mirror(self, running: bool) -> None:
         silence_mlflow()
-        from mlflow.exceptions import MlflowException
-        from sqlalchemy.exc import SQLAlchemyError
-
+        prepare_backend(self._workspace)
         from .mirror import Mirror
 
-        try:
-            self._mirror = self._mirror or Mirror(self._workspace)
-            self._mirror.sync(running=running)
-        except (MlflowException, SQLAlchemyError, ImportError, OSError) as error:
-            self._failed = True
-            notice(f"MLflow was not updated, and the next run will catch up: {str(error)[:300]}")
+        owed = {path: int(path.stem) for path in self._owed.glob("[0-9]*.*")}
+        mirror = Mirror(self._workspace)
+        self.experiment = mirror.experiment
+        # A gateway or a dashboard cannot tell whether another process is still at work.
+        mirror.sync(running=running if self._runs_cycle else None, refresh=set(owed.values()))
+        for path in owed:
+            path.unlink()

@@ -1,0 +1,57 @@
+"""A registered version for each model, which leads back to its cycle, its pairs and the version before it."""
+
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion as Registered
+
+from ...core.records import ModelVersion
+from ..review.history import PastCycle
+from ..review.provenance import started_from
+from ..workspace import Workspace
+
+
+class Registry:
+    def __init__(self, client: MlflowClient, workspace: Workspace) -> None:
+        self._client, self._workspace, self._name = client, workspace, workspace.settings.tracking.name
+        if not client.search_registered_models(f"name = '{self._name}'"):
+            client.create_registered_model(self._name)
+
+    def find(self, version: ModelVersion) -> Registered | None:
+        query = f"name = '{self._name}' AND tags.version = '{version.name}'"
+        return next(iter(self._client.search_model_versions(query)), None)
+
+    def register(self, version: ModelVersion, run_id: str) -> Registered:
+        """It is created last and with its tags, so a kill leaves either all of it or nothing to find."""
+        if known := self.find(version):
+            return known
+        client, folder = self._client, self._workspace.adapter_folder(version)
+        tags = {"version": version.name, "base_hash": version.base_hash}
+        client.log_dict(run_id, version.model_dump(), f"{version.name}/version.json")
+        if version.adapter_hash and folder.exists():
+            client.log_artifacts(run_id, str(folder), version.name)
+        elif version.adapter_hash:
+            tags["weights"] = "deleted before MLflow had them"
+        source = f"{client.get_run(run_id).info.artifact_uri}/{version.name}"
+        return client.create_model_version(self._name, source, run_id, tags)
+
+    def describe(self, past: PastCycle, green: Registered, outcome: str, links: dict[str, str]) -> None:
+        tags = {"outcome": outcome, "cycle": str(past.number), "started_from": started_from(past)}
+        if past.lineage:
+            tags["pairs_digest"] = past.lineage.pairs_digest
+        for name, value in tags.items():
+            if green.tags.get(name) != value:
+                self._client.set_model_version_tag(self._name, green.version, name, value)
+        start = tags["started_from"]
+        if not past.from_base and (before := self.find(past.record.blue)):
+            start = f"[{start}]({self.address(before)})"
+        pairs = f" on {past.audit.kept:,} pairs" if past.audit else ""
+        ways = " · ".join(f"[{label}]({address})" for label, address in links.items())
+        text = f"Trained in cycle {past.number}{pairs}, starting from {start}.\n\n{ways}"
+        if green.description != text:
+            self._client.update_model_version(self._name, green.version, text)
+
+    def point(self, alias: str, field: str, version: Registered) -> None:
+        name = alias if field == "general" else f"{alias}-{field}"
+        self._client.set_registered_model_alias(self._name, name, version.version)
+
+    def address(self, version: Registered) -> str:
+        return f"#/models/{self._name}/versions/{version.version}"

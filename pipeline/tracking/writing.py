@@ -1,0 +1,117 @@
+"""Writing to one run. Each step may be repeated after a kill, and then adds only what is missing."""
+
+import json
+import re
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
+
+from ...core.hashing import path_digest
+from ...core.settings.root import Settings
+from ..review.quoting import quote
+from .contents import TEXT_FILES, Contents, Curves, Row
+
+NOTE = "mlflow.note.content"
+_LONGEST_CELL = 4000
+# What a cycle's result depends on. The other sections hold addresses, and an address may hold a password.
+_SECTIONS = (
+    *("workspace", "seed", "model", "logs", "suites", "decoding", "collect", "checks", "pairs"),
+    *("train", "gate", "rollout", "endpoint", "fields"),
+)
+
+
+class RunWriter:
+    def __init__(self, client: MlflowClient, run: Run) -> None:
+        self._client, self._run = client, run
+        self.id: str = run.info.run_id
+        self.tags: dict[str, str] = run.data.tags
+
+    def tag(self, tags: Mapping[str, str]) -> None:
+        changed = [RunTag(name, value) for name, value in tags.items() if self.tags.get(name) != value]
+        if changed:
+            self._client.log_batch(self.id, tags=changed)
+        self.tags |= tags
+
+    def settings(self, settings: Settings) -> None:
+        shown = settings.model_dump(mode="json", include=set(_SECTIONS))
+        self._client.log_dict(self.id, shown, "settings.yaml")
+        del shown["fields"]
+        params = {_safe(key): str(value)[:6000] for key, value in _flat(shown)}
+        known = self._run.data.params
+        self._client.log_batch(
+            self.id, params=[Param(*item) for item in params.items() if item[0] not in known]
+        )
+
+    def metrics(self, values: Mapping[str, float], curves: Curves | None = None) -> None:
+        now, latest = int(time.time() * 1000), self._run.data.metrics
+        points = [
+            Metric(_safe(name), y, now, 0) for name, y in values.items() if latest.get(_safe(name)) != y
+        ]
+        for name, curve in (curves or {}).items():
+            logged = self._client.get_metric_history(self.id, name) if name in latest else []
+            known = {(point.step, point.value) for point in logged}
+            points += [Metric(name, y, now, x) for x, y in curve.items() if (x, y) not in known]
+        self._client.log_batch(self.id, points)  # The client splits this into batches of the allowed size.
+
+    def contents(self, contents: Contents) -> None:
+        self.metrics(contents.metrics, contents.curves)
+        tables = [
+            {"path": name, "type": "table"}
+            for name in self._texts(contents)
+            if Path(name).stem in contents.tables
+        ]
+        datasets = [
+            DatasetInput(Dataset(path.stem, path_digest(path)[:32], "local", json.dumps({"uri": str(path)})))
+            for path in filter(Path.exists, contents.datasets)
+        ]
+        if datasets:
+            self._client.log_inputs(self.id, datasets)
+        # The first is how MLflow knows to show a file as a table.
+        tags = {"mlflow.loggedArtifacts": json.dumps(tables) if tables else "", NOTE: contents.note[:3500]}
+        self.tag({name: value for name, value in tags.items() if value})
+
+    def replace_texts(self, contents: Contents) -> None:
+        """What `contents` no longer has is emptied: writing needs no right that logging did not."""
+        written = self._texts(contents)
+        stale = {file.path for file in self._client.list_artifacts(self.id)} & (TEXT_FILES - set(written))
+        self.files({name: _table([]) if name.endswith(".json") else "" for name in stale})
+
+    def files(self, texts: Mapping[str, str]) -> None:
+        with TemporaryDirectory() as scratch:
+            for name, text in texts.items():
+                (path := Path(scratch, name)).parent.mkdir(exist_ok=True)
+                path.write_text(text, encoding="utf-8")
+            self._client.log_artifacts(self.id, scratch)
+
+    def _texts(self, contents: Contents) -> list[str]:
+        # `log_table` would append to what is there.
+        tables = {f"{name}.json": _table(rows) for name, rows in contents.tables.items() if rows}
+        self.files(tables)
+        for path in (files := list(filter(Path.exists, contents.files))):
+            self._client.log_artifact(self.id, str(path))
+        return [*tables, *(path.name for path in files)]
+
+
+def _table(rows: list[Row]) -> str:
+    cells = [
+        [quote(cell, _LONGEST_CELL) if isinstance(cell, str | list) else cell for cell in row.values()]
+        for row in rows
+    ]
+    return json.dumps({"columns": list(rows[0]) if rows else [], "data": cells})
+
+
+def _flat(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict | list) and value:
+        for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flat(child, (*path, str(key)))
+    else:
+        yield ".".join(path), value
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w./-]+", "_", name)[:250]
