@@ -1,0 +1,141 @@
+"""A running gateway, less its HTTP: it follows the store's routes, and tells the store that it lives."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from random import Random, SystemRandom
+
+from ..core.live import Feedback, GatewayRecord, Route
+from ..core.records import ModelVersion
+from ..core.rollouts import Rollouts
+from ..core.settings.root import Settings
+from ..core.store import Store
+from ..core.traffic import Traffic, shadow_id
+from .attempt import Deliver
+from .chat_model import ChatError, Json, Upstream
+from .chat_request import ChatRequest
+from .dispatcher import Dispatcher
+from .fleet import Fleet, Sources
+from .metrics import Metrics
+from .recorder import Recorder
+from .worker import Worker, cause_of
+
+_POLL_SECONDS = 0.2
+_HEARTBEAT_SECONDS = 0.5
+_STORE_SECONDS = 10
+
+
+class Gateway:
+    def __init__(
+        self,
+        id: str,
+        settings: Settings,
+        store: Store,
+        upstream: Upstream,
+        sources: Sources,
+        base_hash: str | None = None,
+        random: Random | None = None,
+    ) -> None:
+        """With no `base_hash`, the base is named after the store's last cycle."""
+        self.id, self.settings, self.store, self._base_hash = id, settings, store, base_hash
+        self.metrics = metrics = Metrics()
+        self._traffic, self._rollouts = Traffic(store), Rollouts(store)
+        self._fleet = Fleet(upstream, sources, self._base_name())
+        self._recorder = Recorder(self._traffic, id, settings.serve.buffer_megabytes * 2**20, metrics)
+        self._dispatcher = Dispatcher(
+            self._fleet, self._recorder, metrics, settings.serve, store.clock, random or SystemRandom()
+        )
+        self._routes: dict[str, Route] = {}
+        self._troubles: dict[str, str] = {}
+        self._reader, self._reporter, self._amender = (
+            Worker("routes"),
+            Worker("heartbeat"),
+            Worker("feedback"),
+        )
+        metrics.problems.set_function(lambda: len(self.problems()))
+
+    @asynccontextmanager
+    async def running(self, address: str) -> AsyncGenerator[None]:
+        await self.read_routes()
+        await self._report(address, self.store.clock())
+        chores = [
+            self._recorder.run(),
+            self._repeat(self.read_routes, _POLL_SECONDS, "Routes cannot be read, and stay as they were"),
+            self._repeat(
+                lambda: self._report(address, self.store.clock()),
+                _HEARTBEAT_SECONDS,
+                "The heartbeat cannot be stored",
+            ),
+        ]
+        tasks = [asyncio.create_task(chore) for chore in chores]
+        try:
+            yield
+        finally:
+            await self._dispatcher.finish_copies(_STORE_SECONDS)
+            await self._recorder.flush(_STORE_SECONDS)
+            for task in tasks:
+                task.cancel()
+            await self._fleet.close()
+            with suppress(Exception):  # Silence says the same, a little later.
+                await asyncio.wait_for(self._report(address, seen=0), _STORE_SECONDS)
+
+    async def serve(self, request: ChatRequest, deliver: Deliver) -> Json | None:
+        route = self._routes.get(request.question.field) or self._routes["general"]
+        return await self._dispatcher.serve(request, route, deliver)
+
+    async def add_feedback(self, id: str, feedback: Feedback) -> None:
+        """Durable when it returns."""
+        if not await self._recorder.is_settled(id):
+            raise ChatError(503, f"{id} is not stored yet. Send the feedback again.")
+        try:
+            async with asyncio.timeout(_STORE_SECONDS):
+                # No client saw a shadow copy, so none can judge it.
+                found = not id.endswith(shadow_id("")) and await self._amender.run(
+                    self._traffic.add_feedback, id, feedback
+                )
+        except Exception as error:
+            raise ChatError(503, "the database did not take the feedback. Send it again.") from error
+        if not found:
+            raise ChatError(404, f'no interaction "{id}". Give the id of a reply that is still stored.')
+        self.metrics.feedback.inc()
+
+    @property
+    def can_serve(self) -> bool:
+        return self._dispatcher.sides(self._routes["general"])[0].model is not None
+
+    def problems(self) -> list[str]:
+        return [*self._fleet.problems(), *filter(None, [self._recorder.problem]), *self._troubles.values()]
+
+    async def read_routes(self) -> None:
+        self._routes, self._fleet.base.name = await self._reader.run(
+            lambda: (self._rollouts.routes(), self._base_name())
+        )
+        self._fleet.follow(self._routes)
+        self.metrics.share.clear()
+        for field, route in self._routes.items():
+            self.metrics.share.labels(field).set(route.rollout.state.share if route.rollout else 0)
+
+    def _base_name(self) -> str:
+        if self._base_hash is None and (cycles := self.store.cycles()):
+            self._base_hash = cycles[-1].blue.base_hash
+        return ModelVersion(base_hash=self._base_hash).name if self._base_hash else "base"
+
+    async def _report(self, address: str, seen: float) -> None:
+        record = GatewayRecord(
+            id=self.id,
+            address=address,
+            seen=seen,
+            stored_until=self._recorder.stored_until(self.store.clock()),
+            problem=" ".join(self._fleet.problems()) or None,
+        )
+        await self._reporter.run(self._traffic.report, record)
+
+    async def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float, trouble: str) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            try:
+                async with asyncio.timeout(_STORE_SECONDS):
+                    await chore()
+                self._troubles.pop(trouble, None)
+            except Exception as error:
+                self._troubles[trouble] = f"{trouble} ({cause_of(error)})."

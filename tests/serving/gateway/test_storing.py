@@ -1,0 +1,146 @@
+"""Records through a failing database, a killed process and two gateways."""
+
+import asyncio
+import signal
+import sqlite3
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import httpx
+import openai
+import pytest
+from sqlalchemy import event
+
+from verdigris.core.live import Served
+from verdigris.core.records import Interaction
+from verdigris.serving import recorder
+from verdigris.serving.metrics import Metrics
+from verdigris.serving.recorder import Recorder
+
+
+def test_users_are_answered_while_the_database_is_locked(site, until, monkeypatch):
+    monkeypatch.setattr(recorder, "_PATIENCE_SECONDS", 0.1)
+    caller = site.serve(buffer_megabytes=0.009)
+    with closing(sqlite3.connect(site.workspace.root / "state.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        ids = [caller.ask().id for _ in range(7)]
+        assert caller.health()["status"] == "degraded"
+        assert "4 wait in memory, and 3 did not fit" in caller.health()["problems"][0]
+        assert caller.feedback(ids[0], rating=1).status_code == 503
+    until(lambda: [each.interaction.id for each in site.stored()] == ids[:4])
+    until(lambda: caller.feedback(ids[0], rating=1).status_code == 200 and caller.health()["status"] == "ok")
+    assert "verdigris_lost_records_total 3.0" in caller.http.get("/metrics").text
+
+
+def test_records_wait_while_the_disk_is_full(site, until):
+    caller, most_pages = site.serve(), [1]
+
+    @event.listens_for(caller.gateway.store.engine, "checkout")
+    def limit(connection, *_):
+        connection.execute(f"PRAGMA max_page_count = {most_pages[0]}")
+
+    reply = caller.ask(messages=[{"role": "user", "content": "long " * 100_000}])
+    assert reply.text == "I am base" and not site.stored()
+    until(lambda: "disk is full" in caller.health()["problems"][0])
+    most_pages[0] = 10**6
+    until(lambda: site.traffic.get(reply.id) and caller.health()["status"] == "ok")
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_a_record_that_cannot_be_stored_takes_no_other_with_it(make_site, request, database):
+    site = make_site(request.getfixturevalue("postgres_url") if database == "postgres" else None)
+    calls = [
+        Served(interaction=Interaction(id=id, prompt="Hello", response="").model_copy(update=flaw), time=1)
+        for id, flaw in [
+            ("first", {}),
+            ("surrogate", {"response": "\ud800"}),
+            ("nul", {"response": "\0"}),
+            ("column", {"model": "\0" + "x" * 99}),
+            ("last", {}),
+        ]
+    ]
+
+    async def store():
+        writer = Recorder(site.traffic, "gateway", 2**20, Metrics())
+        for call in calls:
+            writer.expect(call.interaction.id, call.time)
+            writer.add(call, 0)
+        task = asyncio.create_task(writer.run())
+        await writer.flush(30)
+        task.cancel()
+        return writer.problem, writer.stored_until(5)
+
+    assert asyncio.run(store()) == (None, 5)
+    assert [each.interaction.id for each in site.stored() if not each.interaction.model] == [
+        "first",
+        "nul",
+        "last",
+    ]
+
+
+def test_after_kill_9_the_phase_and_all_acknowledged_feedback_are_there(site, vllm, until):
+    green = site.roll_out()
+    caller, acknowledged = site.run(), []
+    assert caller.admin("promote", force=True, reason="A test.").status_code == 200
+
+    def user(_):
+        with suppress(httpx.TransportError, openai.APIConnectionError):
+            while True:
+                id = caller.ask().id
+                caller.feedback(id, reference="7").raise_for_status()
+                acknowledged.append(id)
+
+    with ThreadPoolExecutor(4) as threads:
+        users = threads.map(user, range(4))
+        try:
+            until(lambda: len(acknowledged) > 40)
+        finally:
+            caller.process.send_signal(signal.SIGKILL)
+        list(users)
+
+    again = site.run(port=httpx.URL(caller.address).port)
+    assert {site.traffic.get(id).feedback.reference for id in acknowledged} == {"7"}
+    assert again.admin("status").json()["rollouts"][0]["phase"] == "promoted"
+    until(lambda: again.ask().model == green.name)
+    assert len(vllm.loads) == 1
+
+    vllm.faults = {"base": "stall", green.name: "stall"}
+    with again.create(stream=True) as chunks:
+        again.process.terminate()
+        vllm.release.set()
+        id = list(chunks)[-1].id
+    assert again.process.wait(60) == 0 and not site.traffic.get(id).served.failed
+    assert 0 in [each.seen for each in site.traffic.gateways()]
+
+
+def test_two_gateways_share_one_rollout_through_postgres(make_site, postgres_url, vllm, until):
+    site = make_site(postgres_url)
+    one, two = site.run(), site.run()
+    green = site.roll_out()
+    for caller in (one, two):
+        until(lambda caller=caller: site.traffic.get(caller.ask().id).served.draw)
+    assert len(vllm.loads) == 1 and len(two.admin("status").json()["gateways"]) == 2
+    sides = [[caller.ask(user=f"user {i}").model for i in range(25)] for caller in (one, two)]
+    assert sides[0] == sides[1] and set(sides[0]) == {green.name, site.base.name}
+    id = one.ask().id
+    assert two.feedback(id, correct=True).status_code == 200 and site.traffic.get(id).feedback.correct
+    drawn = sum(each.draw is not None for each in site.stored())
+    until(lambda: site.rollouts.of_cycle(1).state.early_requests == drawn, 90)
+    assert one.admin("rollback").status_code == 200
+    until(lambda: not vllm.adapters)
+    assert {two.ask(user=f"user {i}").model for i in range(25)} == {site.base.name}
+
+
+def test_a_remote_gateway_loads_no_model_library(site):
+    code = (
+        "import sys, verdigris.serving.api.listening\n"
+        "from verdigris.core.settings.root import Settings\n"
+        "from verdigris.pipeline import gateway, workspace\n"
+        "gateway.open_gateway(workspace.Workspace(Settings.model_validate_json(sys.argv[1])))\n"
+        "print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", code, site.settings().model_dump_json()]
+    modules = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
+    assert "aiohttp" in modules and not {"torch", "transformers", "huggingface_hub"} & modules
