@@ -1,0 +1,1 @@
+"""Improving between retrainings. A strategy wraps a chat model and is a chat model: see `agent.Agent`."""

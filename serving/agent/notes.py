@@ -1,0 +1,57 @@
+"""Adding notes to a prompt, within a budget of tokens."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from ...core.records import Message
+from ..chat_model import Json
+from .asked import with_messages
+
+Place = Literal["system", "question"]
+"""Standing advice belongs in the system message. A small model heeds only what follows the question."""
+
+_PIECE = re.compile(r" ?[A-Za-z]{1,4}| {2,8}|.", re.DOTALL)
+
+
+def tokens_in(text: str) -> int:
+    """On the high side for any common tokenizer, since the model's own may be behind a server."""
+    return sum(
+        1 if piece.isascii() else len(piece.encode(errors="replace")) for piece in _PIECE.findall(text)
+    )
+
+
+def within(notes: Iterable[str], budget: int) -> list[str]:
+    """Best first. Each is whole or left out: half a note may say the opposite."""
+    kept: list[str] = []
+    for note in notes:
+        if note and note not in kept and (cost := tokens_in(note) + 1) <= budget:
+            kept.append(note)
+            budget -= cost
+    return kept
+
+
+def add_notes(
+    request: Json, notes: Iterable[str], budget: int, *, heading: str = "", place: Place = "system"
+) -> tuple[Json, list[str]]:
+    """The new request and the notes that fitted. With none, the very same request."""
+    headings = [heading] if heading else []
+    if not (kept := within(notes, budget - sum(tokens_in(line) + 1 for line in headings))):
+        return request, []
+    return with_messages(request, with_text(request["messages"], "\n".join(headings + kept), place)), kept
+
+
+def with_text(messages: list[Message], text: str, place: Place = "question") -> list[Message]:
+    """In a turn that is there already, since many chat templates allow no more of its role."""
+    roles = [message.get("role") for message in messages]
+    if place == "system":
+        if roles[0] not in ("system", "developer"):
+            return [{"role": "system", "content": text}, *messages]
+        index = 0
+    elif "user" in roles:
+        index = len(roles) - 1 - roles[::-1].index("user")
+    else:
+        return [*messages, {"role": "user", "content": text}]
+    content = messages[index].get("content") or ""
+    longer = [*content, {"type": "text", "text": text}] if isinstance(content, list) else f"{content}\n{text}"
+    return [*messages[:index], messages[index] | {"content": longer}, *messages[index + 1 :]]

@@ -1,0 +1,43 @@
+"""One shelf's vectors in memory, for exact search. It holds no text."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...inference.embedding import Vectors
+
+
+class VectorIndex:
+    def __init__(self) -> None:
+        self.numbers = np.empty(0, np.int64)
+        """The rows' own, rising."""
+        self._tags = np.empty(0, np.int64)
+        self._room: Vectors = np.empty((0, 0), np.float32)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def last(self) -> int:
+        return int(self.numbers[-1]) if len(self) else 0
+
+    def add(self, numbers: Sequence[int], tags: Sequence[int], vectors: Vectors) -> None:
+        held, needed = len(self), len(self) + len(numbers)
+        if needed > len(self._room):  # With room to spare, so that one more entry does not copy them all.
+            self._room = np.resize(self._room, (needed + needed // 4, vectors.shape[1]))
+        self._room[held:needed] = vectors
+        self.numbers, self._tags = np.append(self.numbers, numbers), np.append(self._tags, tags)
+
+    def keep(self, numbers: Sequence[int]) -> None:
+        kept = np.isin(self.numbers, numbers)
+        self._room = self._room[: len(self)][kept]
+        self.numbers, self._tags = self.numbers[kept], self._tags[kept]
+
+    def nearest(self, vector: Vectors, count: int, least: float, tag: int | None) -> dict[int, float]:
+        """Cosines by row number, the highest first."""
+        rows = slice(len(self)) if tag is None else np.flatnonzero(self._tags == tag)
+        numbers, cosines = self.numbers[rows], self._room[rows] @ vector
+        near = np.flatnonzero(cosines >= least)
+        if len(near) > count:
+            near = near[np.argpartition(-cosines[near], count)[:count]]
+        return {int(numbers[row]): float(cosines[row]) for row in near[np.argsort(-cosines[near])]}
