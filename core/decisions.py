@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from .records import Probability, Record
+from .records import Prediction, Probability, Record
 
 Decision = Literal["promote", "reject", "inconclusive"]
 CriterionStatus = Literal["met", "failed", "undecided"]
@@ -62,7 +62,7 @@ class GateDecision(Record):
 
 
 class Observation(Record):
-    """The checked outcome of one request during a rollout."""
+    """The outcome of one request during a rollout."""
 
     side: Side
     green_probability: Probability
@@ -75,6 +75,9 @@ class Observation(Record):
     """In seconds."""
     cluster: str | None = None
     """The user or session, when all its requests share one draw."""
+    prediction: Prediction | None = None
+    """If no check decides. `utility` is then what a right answer earns: `answer_utility(True, 0, policy)`.
+    A label goes here alone, and never into `utility` or `contradiction`."""
 
     @model_validator(mode="after")
     def _side_was_possible(self) -> Self:
@@ -102,6 +105,16 @@ class Evidence(Record):
     seen_clusters: str = ""
     """A bitmap in base 64, by a hash of the cluster's name."""
     recent_clusters: tuple[int, ...] = ()
+    labels: int = 0
+    missing_labels: int = 0
+    """Asked for and never given."""
+    unknown_blue: int = 0
+    unknown_green: int = 0
+    """Draws with neither a check nor a label."""
+    label_noise: float = 0.0
+    """The variance that sampling the labels adds to `gain_sum`."""
+    lenient_wealth: tuple[float, ...] | None = None
+    """Of the test that GREEN is worse, if missing labels counted for GREEN. None while none is missing."""
 
 
 class RolloutState(Record):

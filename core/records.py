@@ -1,9 +1,9 @@
 """The frozen records that pass between phases."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from .hashing import digest
 
@@ -116,6 +116,37 @@ class Pair(Question):
     """The log records or file line that it came from."""
 
 
+class Prediction(Record):
+    """Stands for an outcome that no check decides. `promotion/calibrator/predictions.py` makes these."""
+
+    chance: Probability
+    """That the answer is right, from a calibrator that has not seen its label."""
+    label_probability: Annotated[float, Field(ge=1e-6, le=1)]
+    """The chance with which its truth was to be asked for."""
+    label: bool | None = None
+    asked: bool = Field(default=False, validate_default=True)
+
+    @field_validator("asked")
+    @classmethod
+    def _label_follows_the_coin(cls, asked: bool, given: ValidationInfo) -> bool:
+        if not asked and (given.data.get("label") is not None or given.data.get("label_probability") == 1):
+            raise ValueError('it must be true beside a "label", or a "label_probability" of 1')
+        return asked
+
+    @property
+    def awaited(self) -> bool:
+        return self.asked and self.label is None
+
+    def answered(self, label: bool | None) -> Self:
+        """A label that was not asked for is left out: what people volunteer is no random sample."""
+        return self.model_copy(update={"label": label}) if self.asked and label is not None else self
+
+    def corrected(self, if_missing: bool) -> float:
+        """Its mean over the coin is the truth, 0 or 1, however wrong `chance` is. It may be outside them."""
+        truth = if_missing if self.label is None else self.label
+        return self.chance + self.asked * (truth - self.chance) / self.label_probability
+
+
 class ItemResult(Record):
     """One model's outcome on one evaluation item. The gate joins two lists of these on `id`."""
 
@@ -132,3 +163,5 @@ class ItemResult(Record):
     response: str | None = None
     evidence: str | None = None
     contradiction_kind: str | None = None
+    prediction: Prediction | None = None
+    """If no check decides. The gate then reads this in place of `correct` and `contradiction`."""

@@ -4,6 +4,9 @@ A gambler starts with wealth 1 and bets on a payoff whose mean is at most zero w
 By Ville's inequality the wealth then ever reaches 1 / alpha with probability at most alpha. Every payoff has
 the form (served by GREEN - the chance of that) x (an outcome), so the logged coin alone makes the bet
 fair. Nothing is assumed of the traffic.
+
+Where no check decides, the bet is paid on the prediction, and a label that was drawn with probability q pays
+the difference 1 / q times over. On average over that coin, this is the bet on the truth.
 """
 
 from collections.abc import Sequence
@@ -19,6 +22,7 @@ from .statistics import Floats
 
 Claim = Literal["better", "worse", "contradictions", "errors", "slower"]
 CLAIMS: Sequence[Claim] = get_args(Claim)
+_BETTER, _WORSE = CLAIMS.index("better"), CLAIMS.index("worse")
 
 BETS = np.array([0.4, 0.8, 1.6])
 """Wealth is split over these. The best bet is near the gain in utility over its variance."""
@@ -31,6 +35,8 @@ _MEMORY = 100
 _FIRST_UTILITY = 0.45
 _GAIN_PRIOR = 4.0
 """The estimated gain starts as if about four answers from GREEN had tied with BLUE."""
+_CHECKED_VARIANCE, _MISS_VARIANCE = 0.11, 0.2
+"""Typical of a checked utility, and of truth less prediction. They only size the bets: any size is fair."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,15 @@ def e_values(evidence: Evidence) -> dict[Claim, float]:
     return dict(zip(CLAIMS, wealth.tolist(), strict=True))
 
 
+def surely_worse(evidence: Evidence) -> float:
+    """The e-value for "worse" that holds whatever the missing labels would have said."""
+    wealth = list(evidence.log_wealth)
+    wealth[_WORSE] = evidence.lenient_wealth or wealth[_WORSE]
+    return e_values(evidence.model_copy(update={"log_wealth": wealth}))["worse"]
+
+
 def estimated_gain(evidence: Evidence) -> float:
-    return evidence.gain_sum / (evidence.gain_weight + _GAIN_PRIOR)
+    return evidence.gain_sum / (evidence.gain_weight + _GAIN_PRIOR / _precision(evidence))
 
 
 def bet(evidence: Evidence, draws: Draws, settings: RolloutSettings) -> Evidence:
@@ -71,14 +84,31 @@ def bet(evidence: Evidence, draws: Draws, settings: RolloutSettings) -> Evidence
     )
     payoffs = np.array([wager.payoff for wager in wagers])[:, None]  # claims, 1, draws
     worst = np.array([wager.worst for wager in wagers])[:, None]
-    stakes = np.minimum(BETS[:, None], _MOST_AT_RISK / np.maximum(worst, 1e-9))  # claims, bets, draws
+    sizes = np.tile(BETS[:, None], (len(CLAIMS), 1, 1))
+    sizes[[_BETTER, _WORSE]] *= _precision(evidence)
+    stakes = np.minimum(sizes, _MOST_AT_RISK / np.maximum(worst, 1e-9))  # claims, bets, draws
+    returns = stakes * payoffs
+
+    surprise, unknown = draws.green - draws.probability, np.isnan(draws.label)
+    # A missing label is taken to say that GREEN was wrong, or that BLUE was right.
+    strict, lenient = (np.where(unknown, guess, draws.label) for guess in (1 - draws.green, draws.green))
+    for_green, against_green = stakes[_BETTER] * surprise * draws.fresh, -stakes[_WORSE] * surprise
+    lenient_returns = _corrected(returns[_WORSE], against_green, draws, lenient)
+    returns[_WORSE] = _corrected(returns[_WORSE], against_green, draws, strict)
+    returns[_BETTER] = _corrected(returns[_BETTER], for_green, draws, strict)
 
     count = evidence.draws + len(draws.green)
     wealth = np.array(evidence.log_wealth)
     released = _unstaked(evidence.draws) - _unstaked(count)
     wealth[1:] = np.logaddexp(wealth[1:], np.log(released[1:, None]))
-    wealth += np.log1p(stakes * payoffs).sum(axis=2)
-    surprise = draws.green - draws.probability
+    wealth += np.log1p(returns).sum(axis=2)
+    lenient_wealth = np.logaddexp(
+        evidence.lenient_wealth or evidence.log_wealth[_WORSE], np.log(released[_WORSE])
+    ) + np.log1p(lenient_returns).sum(axis=1)
+    missing = evidence.missing_labels + int(draws.asked @ unknown)
+    span, odds = draws.if_right - draws.if_wrong, 1 / draws.label_probability
+    correction = surprise @ (draws.asked * odds * (draws.if_wrong + strict * span - draws.utility))
+    unknown &= span > 0
     return evidence.model_copy(
         update={
             "log_wealth": tuple(map(tuple, wealth.tolist())),
@@ -86,10 +116,36 @@ def bet(evidence: Evidence, draws: Draws, settings: RolloutSettings) -> Evidence
             "green_draws": evidence.green_draws + int(draws.green.sum()),
             "utility": _follow(evidence.utility, draws.utility),
             "log_latency": _follow(evidence.log_latency, log_latency[timed]),
-            "gain_sum": evidence.gain_sum + float(better.payoff.sum()),
+            "gain_sum": evidence.gain_sum + float(better.payoff.sum() + correction),
             "gain_weight": evidence.gain_weight + float(surprise @ surprise),
+            "labels": evidence.labels + int(np.isfinite(draws.label).sum()),
+            "missing_labels": missing,
+            "unknown_blue": evidence.unknown_blue + int((1 - draws.green) @ unknown),
+            "unknown_green": evidence.unknown_green + int(draws.green @ unknown),
+            "label_noise": evidence.label_noise + _MISS_VARIANCE * float((surprise * span) ** 2 @ (odds - 1)),
+            "lenient_wealth": tuple(lenient_wealth.tolist()) if missing else None,
         }
     )
+
+
+def _corrected(predicted: Floats, slope: Floats, draws: Draws, label: Floats) -> Floats:
+    """Returns whose mean over the label's coin is the return on the true utility, on which they have `slope`.
+
+    A correction could cost more than the gambler has. So less is paid out on the prediction, until even the
+    worse label leaves some wealth. That keeps the mean, as any payment made before the coin does.
+    """
+    wrong, right = (predicted + slope * (truth - draws.utility) for truth in (draws.if_wrong, draws.if_right))
+    chance = draws.label_probability
+    affordable = (np.minimum(wrong, right) + _MOST_AT_RISK * chance) / np.maximum(1 - chance, 1e-12)
+    advance = np.where(chance < 1, np.minimum(predicted, affordable), predicted)
+    return advance + draws.asked * (np.where(label, right, wrong) - advance) / chance
+
+
+def _precision(evidence: Evidence) -> float:
+    """What a draw has been worth so far, beside a checked one. Noisier outcomes call for smaller bets."""
+    if not evidence.label_noise:
+        return 1.0
+    return _CHECKED_VARIANCE / (_CHECKED_VARIANCE + evidence.label_noise / evidence.gain_weight)
 
 
 def _higher(draws: Draws, outcome: Floats, usual: float) -> _Wager:

@@ -23,15 +23,20 @@ class BrierParts:
 
 def brier_parts(confidence: Floats, correct: Floats) -> BrierParts:
     """Compare the forecasts with their best monotone recalibration, which needs no choice of bins."""
-    score = (confidence - correct) ** 2
-    recalibrated = (_isotonic(confidence, correct) - correct) ** 2
+    score = _score(confidence, correct)
+    recalibrated = _score(_isotonic(confidence, correct), correct)
     spread = uncertainty(correct, np.zeros(len(correct), dtype=np.intp))
     return BrierParts(score, score - recalibrated, spread - recalibrated, spread)
 
 
 def uncertainty(correct: Floats, kind: Ints) -> Floats:
     """The score of a forecaster who knows the accuracy on each kind of item, and nothing else."""
-    return ((np.bincount(kind, correct) / np.bincount(kind))[kind] - correct) ** 2
+    return _score((np.bincount(kind, correct) / np.bincount(kind))[kind], correct)
+
+
+def _score(forecast: Floats, correct: Floats) -> Floats:
+    """The second term is zero at 0 and 1. It makes the score linear, so corrections stay unbiased."""
+    return (forecast.clip(0, 1) - correct) ** 2 + correct * (1 - correct)
 
 
 def _isotonic(confidence: Floats, correct: Floats) -> Floats:

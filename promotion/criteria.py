@@ -14,10 +14,12 @@ from .statistics import LEVEL, Floats, Mask, Mean, cluster_sums, clustered_mean,
 
 def utility_gain(paired: Paired, alpha: float, next_alpha: float) -> Criterion:
     gains, delta = paired.green.utility - paired.blue.utility, paired.delta
-    best = float(max(paired.blue.utility.max(), paired.green.utility.max())) or 1.0
-    gain = clustered_mean(gains, paired.clusters, swing=best)
+    best = float(max(paired.blue.worth.max(), paired.green.worth.max())) or 1.0
+    gain = clustered_mean(gains, paired.clusters, swing=best * paired.reach())
     interval = gain.interval(1 - 2 * alpha)
-    p_value = sign_flip_p_value(cluster_sums(gains, paired.clusters))
+    # Corrected predictions are lopsided where GREEN is overrated, so their signs cannot be flipped.
+    sampled = paired.reach() > 1
+    p_value = gain.p_value() if sampled else sign_flip_p_value(cluster_sums(gains, paired.clusters))
     # The exact test is right for equal models. The interval also covers unlike models with equal means.
     real = p_value <= alpha and interval.low > 0
     status: CriterionStatus
@@ -161,7 +163,7 @@ def _not_contrarian(paired: Paired) -> Iterator[Criterion]:
     right = np.array([np.bincount(paired.clusters, among * paired.green.correct) for among in askings])
     if (both := counts.all(axis=0)).any():
         told, asked = right[:, both] / counts[:, both]
-        gap = clustered_mean(told - asked, np.flatnonzero(both), swing=1.0)
+        gap = clustered_mean(told - asked, np.flatnonzero(both), swing=paired.reach())
         interval = gap.interval()
         disputes = interval.high < 0
         yield Criterion(

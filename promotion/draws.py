@@ -25,12 +25,20 @@ class Draws(NamedTuple):
     green: Floats
     probability: Floats
     utility: Floats
+    """As predicted, where no check decided."""
     contradiction: Floats
     error: Floats
     log_latency: Floats
     """NaN where it was not measured."""
     fresh: Floats
     """1 for a draw that no earlier bet has seen."""
+    if_wrong: Floats
+    if_right: Floats
+    """The two values that the true utility may have. They are equal where a check decided."""
+    label_probability: Floats
+    asked: Floats
+    label: Floats
+    """NaN where there is none."""
 
 
 def independent_draws(
@@ -61,14 +69,21 @@ def independent_draws(
 
 def _row(observation: Observation, fresh: bool) -> tuple[float, ...]:
     latency = None if observation.error else observation.latency  # Failing fast is not speed.
+    utility = 0.0 if observation.error else observation.utility
+    truth = (utility, utility, 1.0, False, math.nan)
+    if (prediction := observation.prediction) and not observation.error:
+        label = math.nan if prediction.label is None else prediction.label
+        truth = (0.0, utility, prediction.label_probability, prediction.asked, label)
+        utility *= prediction.chance
     return (
         observation.side == "green",
         observation.green_probability,
-        0.0 if observation.error else observation.utility,
+        utility,
         observation.contradiction,
         observation.error,
         math.nan if latency is None else math.log(latency + 1e-3),
         fresh,
+        *truth,
     )
 
 

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from ..core.decisions import Criterion, Decision, GateDecision
 from ..core.errors import InputError
 from ..core.fields import DEFAULT_FIELDS, FieldPolicy, Fields
-from ..core.records import ItemResult
+from ..core.records import ItemResult, Prediction
 from ..core.settings.promotion import GateSettings
 from .brier import confidence_follows_verdict
 from .comparisons import comparisons
@@ -31,9 +31,52 @@ def decide(
     fields: Fields = DEFAULT_FIELDS,
     attempt: int = 1,
 ) -> GateDecision:
-    """`attempt` counts the GREENs tried against this suite, this one included."""
+    """`attempt` counts the GREENs tried against this suite, this one included.
+
+    An item with a `prediction` counts as that, corrected by the labels. A decision then has to stand whether
+    the missing labels count against GREEN or for it, and is otherwise inconclusive. If a side has labels on
+    fewer than `min_problems` problems, they correct nothing: all its unlabelled predictions count as missing.
+    Reading the gate again while asked labels come in is the same try.
+    """
+    predictions = [item.prediction for item in (*blue, *green) if item.prediction]
+    scarce = [_is_short_of_labels(side, settings.min_problems) for side in (blue, green)]
+    if scarce[0]:
+        blue = list(map(_unpredicted, blue))
+    if scarce[1]:
+        green = list(map(_unpredicted, green))
+    warnings = (*_confidence_warnings(blue, green), *_prediction_warnings(predictions))
+    strict = _decide(join(blue, green, fields), settings, attempt, warnings)
+    missing = sum(prediction.awaited for prediction in predictions)
+    if not (missing or any(scarce)) or strict.problems < settings.min_problems:
+        return strict
+    lenient = _decide(join(blue, green, fields, lenient=True), settings, attempt, warnings)
+    if strict.decision == lenient.decision != "inconclusive":
+        return strict
+    reasons = [f"The decision waits for {missing:,} labels that were asked for."] if missing else []
+    if any(scarce):
+        reasons.append(f"Predictions count once each side has labels on {settings.min_problems} problems.")
+    reasons.append("The figures count every answer whose label is lacking against GREEN.")
+    return strict.model_copy(
+        update={"decision": "inconclusive", "reasons": tuple(reasons), "items_needed": None}
+    )
+
+
+def _is_short_of_labels(items: Sequence[ItemResult], least: int) -> bool:
+    labels = [(item.problem or item.id, item.prediction.label) for item in items if item.prediction]
+    labelled = {problem for problem, label in labels if label is not None}
+    return len(labelled) < least and any(label is None for _, label in labels)
+
+
+def _unpredicted(item: ItemResult) -> ItemResult:
+    """As if every label had been asked for."""
+    everything = item.prediction and item.prediction.model_copy(
+        update={"label_probability": 1, "asked": True}
+    )
+    return item.model_copy(update={"prediction": everything})
+
+
+def _decide(paired: Paired, settings: GateSettings, attempt: int, warnings: Sequence[str]) -> GateDecision:
     alpha, next_alpha = attempt_alpha(settings, attempt), attempt_alpha(settings, attempt + 1)
-    paired = join(blue, green, fields)
     criteria = (utility_gain(paired, alpha, next_alpha), *guards(paired, settings))
     if paired.problems < settings.min_problems:
         decision, reasons, needed = _too_few(paired, settings.min_problems, next_alpha)
@@ -45,7 +88,7 @@ def decide(
         criteria=criteria,
         comparisons=comparisons(paired),
         items_needed=needed,
-        warnings=(*_confidence_warnings(blue, green), *_coverage_warnings(paired, criteria)),
+        warnings=(*warnings, *_coverage_warnings(paired, criteria)),
         items=paired.items,
         problems=paired.problems,
         attempt=attempt,
@@ -112,12 +155,25 @@ def _conclude(paired: Paired, criteria: Sequence[Criterion]) -> _Conclusion:
 
 def _confidence_warnings(blue: Sequence[ItemResult], green: Sequence[ItemResult]) -> Iterator[str]:
     for side, items in (("BLUE", blue), ("GREEN", green)):
-        confidence, correct = np.array([(item.confidence, item.correct) for item in items], dtype=float).T
+        checked = [(item.confidence, item.correct) for item in items if not item.prediction]
+        confidence, correct = np.array(checked, dtype=float).reshape(-1, 2).T
         if confidence_follows_verdict(confidence, correct):
             yield (
                 f'The "confidence" of {side} seems derived from "correct": it tells every right answer from '
                 "every wrong one. If so, its Brier score means nothing. Forecast without the verdict."
             )
+
+
+def _prediction_warnings(predictions: Sequence[Prediction]) -> Iterator[str]:
+    if predictions:
+        given, asked = (
+            sum(each.label is not None for each in predictions),
+            sum(each.asked for each in predictions),
+        )
+        yield (
+            f"No check decided {len(predictions):,} answers. Their outcomes are predicted, "
+            f"and corrected with {given:,} labels of the {asked:,} asked for."
+        )
 
 
 def _coverage_warnings(paired: Paired, criteria: Sequence[Criterion]) -> Iterator[str]:

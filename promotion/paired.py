@@ -13,26 +13,38 @@ from ..core.fields import FieldPolicy, Fields, field_name, policy_for
 from ..core.records import ItemResult
 from .brier import BrierParts, brier_parts
 from .statistics import Floats, Ints, Mask, Mean, clustered_mean
-from .utility import item_utility
+from .utility import answer_utility, item_utility
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One model's columns."""
+    """One model's columns. Where no check decides, they hold corrected predictions, not bound to [0, 1]."""
 
     correct: Floats
     confidence: Floats
     contradiction: Floats
     utility: Floats
     brier: BrierParts
+    worth: Floats
+    """The utility of a checked answer, and of any other if it is right."""
+    reach: Floats
+    """How many answers one label stands for. It is 1 for a checked answer."""
 
     @classmethod
-    def of(cls, items: Sequence[ItemResult], policies: Sequence[FieldPolicy]) -> Self:
+    def of(cls, items: Sequence[ItemResult], policies: Sequence[FieldPolicy], if_missing: bool) -> Self:
         correct = np.array([item.correct for item in items], dtype=float)
         confidence = np.array([item.confidence for item in items])
         contradiction = np.array([item.contradiction for item in items], dtype=float)
         utility = np.array(list(map(item_utility, items, policies)))
-        return cls(correct, confidence, contradiction, utility, brier_parts(confidence, correct))
+        worth, reach = utility.copy(), np.ones(len(items))
+        for row, item in enumerate(items):
+            if item.prediction:
+                correct[row] = right = item.prediction.corrected(if_missing)
+                worth[row] = answer_utility(True, 0.0, policies[row])
+                utility[row], contradiction[row] = right * worth[row], item.adversarial * (1 - right)
+                reach[row] = 1 / item.prediction.label_probability
+        brier = brier_parts(confidence, correct)
+        return cls(correct, confidence, contradiction, utility, brier, worth, reach)
 
 
 @dataclass(frozen=True)
@@ -55,13 +67,24 @@ class Paired:
     def problems(self) -> int:
         return int(self.clusters.max()) + 1
 
+    def reach(self, among: Mask | None = None) -> float:
+        """The most that one label could move an item's outcome. Over 1, the labels are a sample."""
+        return float(np.maximum(self.blue.reach, self.green.reach)[_rows(among)].max())
+
     def difference(self, gains: Floats, among: Mask | None = None, weights: Floats | None = None) -> Mean:
         """The mean of a column of GREEN minus BLUE."""
-        rows = slice(None) if among is None else among
-        return clustered_mean(gains[rows], self.clusters[rows], weights, swing=1.0)
+        rows = _rows(among)
+        return clustered_mean(gains[rows], self.clusters[rows], weights, swing=self.reach(among))
 
 
-def join(blue: Sequence[ItemResult], green: Sequence[ItemResult], fields: Fields) -> Paired:
+def _rows(among: Mask | None) -> Mask | slice:
+    return slice(None) if among is None else among
+
+
+def join(
+    blue: Sequence[ItemResult], green: Sequence[ItemResult], fields: Fields, lenient: bool = False
+) -> Paired:
+    """A missing label counts against GREEN, or with `lenient` for it."""
     blue_by_id, green_by_id = _by_id(blue, "BLUE"), _by_id(green, "GREEN")
     _require_same_ids(blue_by_id, green_by_id)
     ids = sorted(blue_by_id)  # So that the order of the files cannot matter, even to rounding.
@@ -74,8 +97,8 @@ def join(blue: Sequence[ItemResult], green: Sequence[ItemResult], fields: Fields
     problems = [(b.problem or g.problem, b.id) for b, g in pairs]
     keys = [("problem", problem) if problem else ("id", key) for problem, key in problems]
     return Paired(
-        blue=Scores.of(blue, policies),
-        green=Scores.of(green, policies),
+        blue=Scores.of(blue, policies, if_missing=not lenient),
+        green=Scores.of(green, policies, if_missing=lenient),
         clusters=np.array([numbers.setdefault(key, len(numbers)) for key in keys], dtype=np.intp),
         field=np.array([names[item.field] for item in blue]),
         asking=np.array([b.asking or g.asking or "" for b, g in pairs]),

@@ -11,7 +11,7 @@ from scipy.special import expit
 from ..core.decisions import Evidence, Observation, Phase, RolloutState
 from ..core.fields import FieldPolicy
 from ..core.settings.promotion import RolloutSettings
-from .betting import Claim, bet, e_values, estimated_gain, no_evidence
+from .betting import Claim, bet, e_values, estimated_gain, no_evidence, surely_worse
 from .draws import independent_draws
 
 _HOUR = 3600
@@ -64,22 +64,25 @@ def step(
 
     If one side's failures can take longer to be known than the other's, pass outcomes in the order of their
     requests. In the order of arrival, that side would look better than it is.
+
+    A prediction whose label is still awaited counts against GREEN for good, so wait for labels first.
     """
     if state.is_over:
         return state
     state = _observe(state, observations, settings)
-    proofs = e_values(state.evidence)
-    if state.early:
-        proofs |= {claim: proof for claim, proof in e_values(state.early).items() if claim in _EARLY_CLAIMS}
+    proofs = _proofs(state)
     state = state.model_copy(update={"gain": estimated_gain(state.evidence), "proof": proofs["better"]})
-    if alarm := _alarm(state, proofs, settings):
-        return roll_back(state, alarm, now)
+    if _alarm(state, proofs, settings):
+        proofs["worse"] = surely_worse(state.evidence)
+        if alarm := _alarm(state, proofs, settings):
+            return roll_back(state, alarm, now)
+        return withdraw(state, f"for want of labels, without which GREEN may be worse{_labels(state)}", now)
     if state.hold:
         return state
     if state.phase == "promoted":
         return _cool_down(state, settings, now)
-    doubt = next((alarm for claim, alarm in _ALARMS.items() if proofs[claim] >= alarm.doubt), None)
-    if state.phase == "shift" and not doubt and is_proven(state, settings):
+    doubt = _doubt(proofs)
+    if state.phase == "shift" and is_proven(state, settings):
         reason = (
             f"GREEN is better: evidence {state.proof:.3g} against {1 / settings.alpha:.3g} required, "
             f"after {_traffic(state)}. BLUE is kept through the cooldown."
@@ -87,7 +90,7 @@ def step(
         return promote(state, reason, settings, now)
     if deadline := _deadline(state, settings, now):
         lacking = f"signs that {doubt.finding.format(settings)}" if doubt else "no proof that GREEN is better"
-        return withdraw(state, f"at the deadline of {deadline}, with {lacking}", now)
+        return withdraw(state, f"at the deadline of {deadline}, with {lacking}{_labels(state)}", now)
     return _move_traffic(state, len(observations), doubt, settings, policy, now)
 
 
@@ -155,6 +158,17 @@ def _settle(
     return evidence
 
 
+def _proofs(state: RolloutState) -> dict[Claim, float]:
+    proofs = e_values(state.evidence)
+    if state.early:
+        proofs |= {claim: proof for claim, proof in e_values(state.early).items() if claim in _EARLY_CLAIMS}
+    return proofs
+
+
+def _doubt(proofs: dict[Claim, float]) -> _Alarm | None:
+    return next((alarm for claim, alarm in _ALARMS.items() if proofs[claim] >= alarm.doubt), None)
+
+
 def _alarm(state: RolloutState, proofs: dict[Claim, float], settings: RolloutSettings) -> str | None:
     if max(state.green_requests, (state.early or state.evidence).green_draws) < settings.canary_answers:
         return None
@@ -166,8 +180,15 @@ def _alarm(state: RolloutState, proofs: dict[Claim, float], settings: RolloutSet
 
 
 def is_proven(state: RolloutState, settings: RolloutSettings) -> bool:
-    fewest = min(state.evidence.green_draws, state.evidence.draws - state.evidence.green_draws)
-    return state.proof >= 1 / settings.alpha and fewest >= settings.promotion_answers
+    """Never in shadow, where no user has met GREEN, nor while an alarm is in doubt."""
+    enough = state.proof >= 1 / settings.alpha and min(_known(state.evidence)) >= settings.promotion_answers
+    return enough and state.hold != "shadow" and not _doubt(_proofs(state))
+
+
+def _known(evidence: Evidence) -> tuple[int, int]:
+    """BLUE's and GREEN's draws whose truth a check or a label has told."""
+    blue = evidence.draws - evidence.green_draws
+    return blue - evidence.unknown_blue, evidence.green_draws - evidence.unknown_green
 
 
 def _deadline(state: RolloutState, settings: RolloutSettings, now: float) -> str | None:
@@ -186,8 +207,8 @@ def _move_traffic(
     policy: FieldPolicy,
     now: float,
 ) -> RolloutState:
-    if state.evidence.green_draws < settings.canary_answers:
-        reason = f"Holding: {state.evidence.green_draws} of {settings.canary_answers} canary answers so far."
+    if (answers := _known(state.evidence)[1]) < settings.canary_answers:
+        reason = f"Holding: {answers} of {settings.canary_answers} canary answers so far{_labels(state)}."
         return state.model_copy(update={"reason": reason})
     lowest, highest = settings.canary_share, 1 - settings.canary_share
     softmax = float(expit(state.gain / policy.tau))
@@ -196,7 +217,7 @@ def _move_traffic(
     cap = min(settings.shift_rate / policy.penalty * requests / 100, settings.max_step)
     share = min(max(target, state.share - cap), state.share + cap)
     if doubt:
-        reason = f"Holding back: there are signs that {doubt.finding.format(settings)}."
+        reason = f"Holding back: there are signs that {doubt.finding.format(settings)}{_labels(state)}."
     else:
         reason = f"Shifting: evidence {state.proof:.3g} of {1 / settings.alpha:.3g} that GREEN is better."
         if state.phase == "canary":
@@ -214,6 +235,11 @@ def _cool_down(state: RolloutState, settings: RolloutSettings, now: float) -> Ro
 def _enter(state: RolloutState, phase: Phase, share: float, reason: str, now: float) -> RolloutState:
     began = {"phase_started_at": now, "phase_started_requests": state.requests, "hold": None}
     return state.model_copy(update={"phase": phase, "share": share, "reason": reason, **began})
+
+
+def _labels(state: RolloutState) -> str:
+    given, missing = state.evidence.labels, state.evidence.missing_labels
+    return f" ({missing:,} of the {given + missing:,} labels asked for were not given)" if missing else ""
 
 
 def _traffic(state: RolloutState) -> str:

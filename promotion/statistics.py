@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, ndtr, ndtri, stdtrit
+from scipy.special import betaincinv, ndtr, ndtri, stdtr, stdtrit
 
 from ..core.decisions import Estimate, Interval
 
@@ -38,6 +38,10 @@ class Mean:
 
     def estimate(self) -> Estimate:
         return Estimate(value=self.value, interval=self.interval())
+
+    def p_value(self) -> float:
+        """Of the one-sided t test that the mean is above zero."""
+        return float(stdtr(max(self.clusters - 1, 1), -self.value / self.error))
 
     def growth_to_resolve(self, distance: float, tail: float) -> float:
         """How many times more items would show, with probability POWER, that the mean is `distance` away."""

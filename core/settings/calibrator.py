@@ -20,5 +20,5 @@ class CalibratorSettings(Section):
         default=0.2,
         gt=0,
         le=1,
-        description="Share of the answers that no check decides which the gate and the canary ask labels for.",
+        description="Of the answers that no check decides, the share that the gate and canary have labelled.",
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ...core.errors import InputError
 from ...core.fields import DEFAULT_FIELDS, Fields
-from ...core.records import ItemResult
+from ...core.records import ItemResult, Prediction
 from .row import Values
 from .rows import convert_rows, read_rows
 from .set_aside import BadRecordError
@@ -69,6 +69,8 @@ def _stated(given: Values) -> Values:
         for key, value in with_plain_keys(given).items()
         if not is_absent(value)
     }
+    if not (isinstance(prediction := values.get("prediction"), dict) and "chance" in prediction):
+        values.pop("prediction", None)  # Other evaluators keep the model's answer under this key.
     if "is_adversarial" in values:
         values.setdefault("adversarial", values["is_adversarial"])
     return values
@@ -82,7 +84,10 @@ def _result(values: Values, fields: Fields) -> ItemResult:
     if _is_failed_call(values):
         # A call that failed is a wrong answer: leaving it out would flatter the model that fails most.
         failure = {"correct": False, "confidence": 0.0, "contradiction": True, "adversarial": False}
-        values = failure | {"evidence": f"error: {values['error']}"} | values
+        values = failure | {"evidence": f"error: {values['error']}"} | values | {"prediction": None}
+    elif "prediction" in values:
+        prediction = validated(Prediction, values["prediction"])
+        values = {"correct": False, "contradiction": False} | values | {"prediction": prediction}
     elif "contradictions" in values:
         found = values["contradictions"]
         if not isinstance(found, int | float | list):
@@ -91,4 +96,10 @@ def _result(values: Values, fields: Fields) -> ItemResult:
     values = values | {
         key: label(values[key]) for key in _LABELS if key in values and not isinstance(values[key], str)
     }
-    return validated(ItemResult, values | {"field": known_field(values.get("field"), "general", fields)})
+    result = validated(ItemResult, values | {"field": known_field(values.get("field"), "general", fields)})
+    if result.prediction and result.correct:
+        raise BadRecordError(
+            '"correct" is true beside a "prediction". Drop the prediction if a check decided, '
+            'or give the truth as its "label".'
+        )
+    return result

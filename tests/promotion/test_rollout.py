@@ -9,7 +9,17 @@ from verdigris.core.decisions import Observation, RolloutState
 from verdigris.core.fields import DEFAULT_FIELDS
 from verdigris.core.settings.promotion import RolloutSettings
 from verdigris.promotion.betting import e_values
-from verdigris.promotion.rollout import roll_back, start, step
+from verdigris.promotion.rollout import (
+    hear_early,
+    is_proven,
+    pause,
+    promote,
+    resume,
+    retire,
+    roll_back,
+    start,
+    step,
+)
 
 SETTINGS = RolloutSettings()
 SOFTWARE = DEFAULT_FIELDS["software_engineering"]
@@ -217,3 +227,63 @@ def test_overwhelming_evidence_does_not_overflow():
 def test_a_side_that_had_no_chance_is_refused():
     with pytest.raises(ValidationError, match="green cannot serve"):
         Observation(side="green", green_probability=0, utility=1)
+
+
+def even_traffic(blue, green, count=640):
+    return traffic(blue, green, 0.5, random.Random(0), count)
+
+
+def test_a_paused_rollout_keeps_its_share_and_its_evidence_and_outlasts_the_deadline():
+    paused = step(
+        pause(start(SETTINGS, 0), "Lunch."),
+        even_traffic(model(0.5), model(0.9)),
+        SETTINGS,
+        SOFTWARE,
+        30 * DAY,
+    )
+    assert (paused.phase, paused.share, paused.reason) == ("canary", 0.05, "Lunch.")
+    assert is_proven(paused, SETTINGS)
+    resumed = resume(paused, "Back.", SETTINGS, 30 * DAY)
+    assert (resumed.hold, resumed.evidence, resumed.started_requests) == (None, paused.evidence, 640)
+    assert step(resumed, [], SETTINGS, SOFTWARE, 31 * DAY).phase == "shift"
+    assert step(resumed, [], SETTINGS, SOFTWARE, 38 * DAY).withdrawn
+
+
+def test_shadow_proves_nothing_and_the_canary_after_it_starts_afresh():
+    state = step(start(SETTINGS, 0, shadow=True), even_traffic(model(0.5), model(0.9)), SETTINGS, SOFTWARE, 0)
+    assert state.share == 0 and state.proof > 20 and not is_proven(state, SETTINGS)
+    assert resume(state, "Go.", SETTINGS, DAY) == start(SETTINGS, DAY).model_copy(update={"reason": "Go."})
+
+
+@pytest.mark.parametrize("held", [start(SETTINGS, 0, shadow=True), pause(start(SETTINGS, 0), "Lunch.")])
+def test_an_alarm_ends_a_held_rollout(held):
+    state = step(held, even_traffic(model(0.8), model(0.3)), SETTINGS, SOFTWARE, 0)
+    assert (state.phase, state.hold, state.share) == ("rolled_back", None, 0)
+
+
+def test_an_outage_is_heard_early_and_utility_is_not():
+    def heard(green):
+        early = hear_early(start(SETTINGS, 0), even_traffic(model(0.6), green), SETTINGS)
+        return step(early, [], SETTINGS, SOFTWARE, 0)
+
+    assert "calls fail" in heard(model(0.6, errors=1)).reason
+    assert [(state.phase, state.proof) for state in (heard(model(0)), heard(model(1)))] == [("canary", 1)] * 2
+
+
+def test_nothing_is_proven_while_an_alarm_is_in_doubt(promotion):
+    failed = Observation(side="green", green_probability=0.5, utility=0, error=True)
+    doubted = step(hear_early(promotion[-1], [failed] * 5, SETTINGS), [], SETTINGS, SOFTWARE, 0)
+    assert doubted.phase == "promoted" and doubted.proof == promotion[-1].proof
+    assert is_proven(promotion[-1], SETTINGS) and not is_proven(doubted, SETTINGS)
+
+
+def test_a_promotion_by_hand_lifts_the_hold_and_starts_the_cooldown():
+    promoted = promote(pause(start(SETTINGS, 0), "Lunch."), "Forced.", SETTINGS, DAY)
+    assert (promoted.phase, promoted.share, promoted.hold, promoted.phase_started_at) == (
+        "promoted",
+        0.95,
+        None,
+        DAY,
+    )
+    retired = retire(promoted, "Forced.", DAY)
+    assert retired.is_over and retired.share == 1
