@@ -3,9 +3,7 @@
 The simulation fixes each model's true accuracy. What is measured is what each rule concludes from it.
 """
 
-import argparse
 import json
-import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +12,7 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtri
 
+from benchmarks.seeded import options_parser, streams
 from verdigris.core.fields import DEFAULT_FIELDS
 from verdigris.core.records import Asking, ItemResult
 from verdigris.core.settings.promotion import GateSettings
@@ -139,19 +138,14 @@ def run(case: Case, random: np.random.Generator) -> list[str]:
 
 
 def measure(name: str, runs: int, seed: int) -> dict[str, float]:
-    streams = (np.random.default_rng([seed, zlib.crc32(name.encode()), number]) for number in range(runs))
-    counts = Counter(end for random in streams for end in run(CASES[name], random))
+    counts = Counter(end for random in streams(name, runs, seed) for end in run(CASES[name], random))
     return {
         end: counts[end] / runs for end in ("promote", "reject", "inconclusive", "paper", "paired_z_test")
     }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES), metavar="CASE")
-    options = parser.parse_args()
+    options = options_parser(__doc__, CASES, runs=2000).parse_args()
     cases: dict[str, dict[str, float]] = {}
     for name in options.cases:
         cases[name] = measure(name, options.runs, options.seed)

@@ -3,11 +3,9 @@
 The simulation fixes each model's true accuracy. What is measured is what each rule concludes from it.
 """
 
-import argparse
 import json
 import math
 import statistics
-import zlib
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,6 +14,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from benchmarks.seeded import options_parser, streams
 from verdigris.core.decisions import Observation
 from verdigris.core.fields import DEFAULT_FIELDS
 from verdigris.core.settings.promotion import RolloutSettings
@@ -197,8 +196,7 @@ def run(case: Case, rule: Rule, random: np.random.Generator) -> tuple[str, int, 
 
 
 def measure(name: str, rule: str, runs: int, seed: int) -> dict[str, float | None]:
-    streams = (np.random.default_rng([seed, zlib.crc32(name.encode()), number]) for number in range(runs))
-    ends = [run(CASES[name], RULES[rule](), random) for random in streams]
+    ends = [run(CASES[name], RULES[rule](), random) for random in streams(name, runs, seed)]
     # A run that ended the other way counts as never, so that a rule cannot look fast by giving up.
     to_promote = statistics.median(sent if end == "promoted" else math.inf for end, sent, _ in ends)
     to_roll_back = statistics.median(math.inf if end == "promoted" else green for end, _, green in ends)
@@ -210,11 +208,7 @@ def measure(name: str, rule: str, runs: int, seed: int) -> dict[str, float | Non
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=2000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES), metavar="CASE")
-    options = parser.parse_args()
+    options = options_parser(__doc__, CASES, runs=2000).parse_args()
     cases: dict[str, dict[str, dict[str, float | None]]] = {}
     for name in options.cases:
         rules = RULES if name in COMPARED else ["ours"]
