@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-
-# A nucleus is nearly always among this many tokens, and finding them costs far less than a full sort.
-_LIKELY_NUCLEUS = 256
 
 
 class Sampling(NamedTuple):
@@ -61,9 +59,8 @@ def _choose_alike(logits: Tensor, sampling: Sampling, draws: Tensor) -> list[Cho
 
 def _keep_nucleus(weights: Tensor, top_p: float) -> None:
     """Zeroes all but the fewest, likeliest tokens that hold `top_p` of a row's weight, and their ties."""
-    wanted = weights.sum(dim=-1, keepdim=True) * top_p
-    ranked = weights.topk(min(_LIKELY_NUCLEUS, weights.shape[1])).values
-    if (ranked.sum(dim=-1, keepdim=True) < wanted).any():
-        ranked = weights.sort(descending=True).values
-    last = torch.searchsorted(ranked.cumsum(dim=-1), wanted).clamp_(max=ranked.shape[1] - 1)
-    weights.masked_fill_(weights < ranked.gather(1, last), 0)
+    # On a CPU, numpy sorts with vector instructions, and torch would take as long as the network.
+    rising = torch.from_numpy(np.sort(weights.numpy())) if weights.is_cpu else weights.sort().values
+    cumulative = rising.cumsum(dim=-1)
+    least = torch.searchsorted(cumulative, cumulative[:, -1:] * (1 - top_p), right=True)
+    weights.masked_fill_(weights < rising.gather(1, least.clamp_(max=rising.shape[1] - 1)), 0)

@@ -26,8 +26,8 @@ class Answer:
         self.tokens = 0
         self.finish_reason: str | None = None
 
-    def add(self, choice: Choice, ending: FinishReason | None) -> Json | None:
-        """The part of a chunk that this token makes, if it makes any yet."""
+    def add(self, choice: Choice, ending: FinishReason | None) -> list[Json]:
+        """The chunks' choices that this token makes, which may be none yet."""
         self.tokens += 1
         text = self._sendable(choice, ending)
         if self._stops.found:
@@ -38,20 +38,18 @@ class Answer:
             delta = self._tools.add(text, last=ending is not None)
             if self._tools.satisfied or (self._tools.calls and ending == "stop"):
                 self.finish_reason = "tool_calls"
-        if self.tokens == 1:
-            delta = {"role": "assistant", "content": ""} | delta
         entries: list[Json] = []
         while self._unsent and self._unsent[0][0] <= self._sent:
             entries.append(self._vocabulary.logprob_entry(self._unsent.popleft()[1]))
-        if not (delta or entries or self.finish_reason):
-            return None
+        # The role comes by itself: the openai package counts a first chunk's log-probabilities twice.
+        parts = [self._part({"role": "assistant", "content": ""}, [], None)] if self.tokens == 1 else []
+        if delta or entries or self.finish_reason:
+            parts.append(self._part(delta, entries, self.finish_reason))
+        return parts
+
+    def _part(self, delta: Json, entries: list[Json], finish_reason: str | None) -> Json:
         logprobs = {"content": entries, "refusal": None} if self._request.logprobs else None
-        return {
-            "index": self._index,
-            "delta": delta,
-            "logprobs": logprobs,
-            "finish_reason": self.finish_reason,
-        }
+        return {"index": self._index, "delta": delta, "logprobs": logprobs, "finish_reason": finish_reason}
 
     def _sendable(self, choice: Choice, ending: FinishReason | None) -> str:
         text = ""

@@ -10,6 +10,7 @@ from ..chat_model import ChatError, Json
 # Below this, dividing logits by the temperature is no longer sound in fp32.
 _COLDEST = 1e-5
 
+_MOST_MESSAGES = 10_000
 _NOT_READ = {"model", "stream"}
 _LABELS = {"metadata", "prompt_cache_key", "safety_identifier", "user"}
 """These say who asks, and never change an answer."""
@@ -117,6 +118,9 @@ def read_request(body: Json) -> ChatRequest:
     for name in sorted(given.keys() - ChatRequest.model_fields.keys() - _NOT_READ - _LABELS):
         if given[name] not in _ONLY_AS.get(name, ()):
             raise ChatError(400, f"{name[:100]}: the embedded model cannot honour this. Leave it out.")
+    # pydantic would read them all before it counted them, and hold up every other thread meanwhile.
+    if isinstance(messages := given.get("messages"), list) and len(messages) > _MOST_MESSAGES:
+        raise ChatError(400, f"messages: more than {_MOST_MESSAGES:,} of them. Send fewer.")
     try:
         request = ChatRequest.model_validate(given)
     except ValidationError as error:

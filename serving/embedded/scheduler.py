@@ -31,7 +31,7 @@ class Job(Row):
     due: tuple[int, int] = (0, 0)
     """The round in which it would end had it not waited, then its place in the order of arrival."""
     suspect: bool = False
-    """It was in a pass that failed, so it runs alone: only then is a failure its own."""
+    """It was in a pass that failed. It starts again and takes one step alone, where a failure is its own."""
 
 
 @dataclass(eq=False)
@@ -98,6 +98,7 @@ class Scheduler:
             job.report(job, error)
 
     def _write(self, adapter: str | None, runnings: list[_Running]) -> None:
+        stepping = runnings[0].batch.started
         try:
             if self._model.adapters.active != adapter:
                 self._model.adapters.activate(adapter)
@@ -107,6 +108,7 @@ class Scheduler:
             return
         for job in written:
             if job.finish_reason != "error":
+                job.suspect &= not stepping
                 job.report(job, None)
         # A NaN spreads to the prompts that are read beside it, so this too may be another's fault.
         if overflowed := [job for job in written if job.finish_reason == "error"]:

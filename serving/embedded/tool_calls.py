@@ -66,7 +66,8 @@ class ToolCallReader:
                     self._unread = self._unread.partition(event["text"])[2]
             elif event["type"] == "region_close":
                 value = event["value"]
-                functions = [_function(call) for call in (value if isinstance(value, list) else [value])]
+                listed = value if isinstance(value, list) and value else [value]
+                functions = [_function(call) for call in listed]
                 for function in functions if self._parallel else functions[:1]:
                     call = {"index": self.calls, "id": f"call_{uuid4().hex[:24]}", "type": "function"}
                     delta.setdefault("tool_calls", []).append(call | {"function": function})

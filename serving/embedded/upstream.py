@@ -140,11 +140,11 @@ class EmbeddedUpstream:
                 if isinstance(outcome, Exception):
                     status = outcome.status if isinstance(outcome, ChatError) else 500
                     raise ChatError(status, f"the embedded model gave no answer: {outcome}") from outcome
-                part = unfinished[job].add(outcome, ending)
+                parts = unfinished[job].add(outcome, ending)
                 if unfinished[job].finish_reason:
                     job.dropped = True
                     del unfinished[job]
-                if part:
+                for part in parts:
                     yield part
         finally:
             for job in jobs:

@@ -2,13 +2,15 @@ from collections import Counter
 
 import pytest
 import torch
+from transformers import TopPLogitsWarper
 
-from verdigris.core.errors import InputError
+from verdigris.core.errors import InputError, VerdigrisError
 from verdigris.core.records import Question
 from verdigris.core.settings.models import DecodingSettings
 from verdigris.inference.attention import Layer
 from verdigris.inference.decode_cache import DecodeCache
 from verdigris.inference.generation import generate
+from verdigris.inference.sampling import Sampling, choose
 
 SYSTEM = {"role": "system", "content": "Give the answer, please."}
 QUESTIONS = [
@@ -112,3 +114,20 @@ def test_decoding_in_half_precision_tells_large_scores_apart():
     found = cache.attend(Layer(0, 0.25, None, None), query, *states[:, :, 12:])
     expected = torch.nn.functional.scaled_dot_product_attention(query.float(), *states.float())
     torch.testing.assert_close(found.float(), expected.transpose(0, 1), atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("top_p", [0.0, 0.3, 0.9])
+def test_evenly_spread_draws_give_the_nucleus_of_transformers(top_p):
+    logits = torch.randn(1, 50, generator=torch.Generator().manual_seed(0)) * 2
+    draws = (torch.arange(2000.0)[:, None] + 0.5) / 2000
+    choices = choose(logits.repeat(2000, 1), [Sampling(0.7, top_p)] * 2000, draws)
+    shares = torch.tensor([choice.token for choice in choices]).bincount(minlength=50) / 2000
+    expected = TopPLogitsWarper(top_p)(None, logits / 0.7).softmax(-1)[0]
+    torch.testing.assert_close(shares, expected, atol=1e-3, rtol=0)
+
+
+def test_logits_that_overflow_fail_the_run(tiny_model, load):
+    model = load(tiny_model())
+    model.network.lm_head.weight[7] = torch.inf
+    with pytest.raises(VerdigrisError, match="overflowed"):
+        generate(model, QUESTIONS, DecodingSettings(max_new_tokens=2))
