@@ -22,8 +22,9 @@ class JoinableDecoder(PackedDecoder):
             torch.cat([cache.positions for cache in caches]),
             _SideBySide(caches, [len(order) for order in orders]),
         )
-        for cache in caches:
-            cache.advance()
+        for decoder in decoders:
+            decoder._cache.advance()
+            decoder._recorded = None  # A CUDA graph counts its own steps, and has missed this one.
         return orders, decoders[0]._logits(hidden)
 
 

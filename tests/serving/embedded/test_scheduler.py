@@ -143,3 +143,14 @@ def test_a_failure_ends_only_the_answer_that_caused_it(model, fault):
     assert list(run.errors) == [bad] and ("overflowed" in str(run.errors[bad])) == (fault == "overflows")
     assert [tokens(job) for job in jobs] == [alone(model, job) for job in jobs]
     assert all(len(job.choices) == 6 for job in jobs)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_an_answer_is_the_same_when_another_joins_it_and_leaves(tiny_model, load, device):
+    model = load(tiny_model(), device=device, precision="fp32")
+    model.chat.stops, run = [], Run(model)
+    jobs = [run.add([10, 11, 12], 20)]
+    run.rounds(4)
+    jobs.append(run.add([13, 14], 5))
+    run.rounds()
+    assert not run.errors and [tokens(job) for job in jobs] == [alone(model, job) for job in jobs]
