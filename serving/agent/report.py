@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from ...core.live import Feedback, Served
 from ...core.records import Record
 from ...core.traffic import Traffic
@@ -11,11 +13,11 @@ from .asked import KEY
 
 class Report(Record):
     calls: int = 0
-    signals: dict[str, float] = {}
+    signals: dict[str, float] = Field(default={})
     """Self-scores and agreement: evidence for the calibrator, never truth."""
     failed: tuple[str, ...] = ()
     """Answers that a check refuted, before it confirmed the one that was given."""
-    notes: dict[str, int] = {}
+    notes: dict[str, int] = Field(default={})
     """How many were added to the prompt, by the strategy's name."""
     actions: tuple[str, ...] = ()
     """Such as `revise` or `acknowledge`, in order."""

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, select
+from pydantic import Field
+from sqlalchemy import ColumnElement, Connection, delete, false, func, insert, or_, select, update
 
 from ...core.database import writing
 from ...core.hashing import digest
-from ...core.records import Record
+from ...core.records import ModelVersion, Record
 from ...core.store import Store
 from ...core.tables.agent import entries
 from ...core.tables.live import interactions
@@ -31,7 +32,7 @@ class Entry(Record):
     """An entry replaces the one on its shelf that has the same key."""
     text: str
     """What is embedded."""
-    details: dict[str, Any] = {}
+    details: dict[str, Any] = Field(default={})
     tag: str = ""
     """A search can be narrowed to one."""
     interaction: str | None = None
@@ -58,6 +59,10 @@ def on_shelf(kind: str, owner: str, *, tag: str | None = None, key: str | None =
     return condition if key is None else condition & (entries.c.key == digest(key))
 
 
+def these(listed: Sequence[Entry]) -> ColumnElement[bool]:
+    return or_(false(), *(on_shelf(entry.kind, entry.owner, key=entry.key) for entry in listed))
+
+
 class Shelves:
     """Synchronous, and safe from several threads and processes."""
 
@@ -65,6 +70,7 @@ class Shelves:
         self.store, self._model = store, embedding_model
         self._indexes, self._lock = OrderedDict[str, VectorIndex](), threading.Lock()
         self._held, self._all_current = 0, False
+        self._last = threading.local()
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         return load_embedder(self._model).embed([text.encode(errors="replace").decode() for text in texts])
@@ -86,6 +92,13 @@ class Shelves:
                     connection.execute(delete(entries).where(on_shelf(kind, owner, key=key)))
                     connection.execute(insert(entries), row)
 
+    def amend(self, entry: Entry, mark: str, **details: Any) -> None:
+        """In place, unless it has been replaced or deleted since it was read."""
+        amended = entry.model_copy(update={"mark": mark, "details": entry.details | details})
+        same = (on_shelf(entry.kind, entry.owner, key=entry.key), entries.c.entry == _stored(entry))
+        with writing(self.store.engine) as connection:
+            connection.execute(update(entries).where(*same).values(mark=mark, entry=_stored(amended)))
+
     def remove(self, *conditions: ColumnElement[bool]) -> int:
         with writing(self.store.engine) as connection:
             return connection.execute(delete(entries).where(*conditions)).rowcount
@@ -104,7 +117,7 @@ class Shelves:
             with self._lock:
                 if not count or not (index := self._index(connection, shelf)):
                     return []
-            vector = self.embed([text])[0]
+            vector = self._query(text)
             with self._lock:
                 near = (
                     index.nearest(vector, count, least, None if tag is None else _number(tag))
@@ -115,6 +128,13 @@ class Shelves:
             found = {row.number: Entry.model_validate_json(row.entry) for row in connection.execute(query)}
         return [Found(found[number], cosine) for number, cosine in near.items() if number in found]
 
+    def due(self, kind: str, version: ModelVersion, mark: ColumnElement[bool], most: int) -> list[Entry]:
+        """Those with such a mark, in the fields where this version is BLUE."""
+        of_kind = entries.c.kind == kind
+        found = self.store.rows(select(entries.c.field).where(of_kind, mark).distinct())
+        fields = [row["field"] for row in found if self.store.of_field(row["field"]).is_serving(version)]
+        return self.read(of_kind, mark, entries.c.field.in_(fields), most=most) if fields else []
+
     def embed_again(self) -> bool:
         """After a change of the embedding model. Whether more are waiting."""
         if not self._all_current:
@@ -122,6 +142,12 @@ class Shelves:
             self.put(stale)
             self._all_current = len(stale) < _AT_ONCE
         return not self._all_current
+
+    def _query(self, text: str) -> Vectors:
+        """One question is looked up on several shelves in a row."""
+        if getattr(self._last, "hash", None) != (hashed := digest(text)):
+            self._last.vector, self._last.hash = self.embed([text])[0], hashed
+        return self._last.vector
 
     def _index(self, connection: Connection, shelf: str) -> VectorIndex:
         """As the store is now, whichever process changed it."""
@@ -152,8 +178,12 @@ class Shelves:
             "tag": _number(entry.tag),
             "embedder": self._model,
             "vector": vector.astype(np.float32).tobytes(),
-            "entry": entry.model_dump_json(exclude_defaults=True),
+            "entry": _stored(entry),
         }
+
+
+def _stored(entry: Entry) -> str:
+    return entry.model_dump_json(exclude_defaults=True)
 
 
 def _number(tag: str) -> int:

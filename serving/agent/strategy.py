@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from ...core.hashing import digest
 from ..chat_model import ChatError, ChatModel, Json
 from .asked import KEY, for_the_model
 from .tally import Tally
@@ -103,3 +104,10 @@ def offers_tools(request: Json) -> bool:
 def _wants_one_text(request: Json) -> bool:
     """A tool call is no answer to judge, and a caller who wants several answers chooses among them."""
     return not offers_tools(request) and request.get("n") in (None, 1)
+
+
+def sampled(request: Json, number: int, temperature: float) -> Json:
+    """One of several draws. Under the caller's one seed they would all be alike."""
+    seed = request.get("seed")
+    drawn = {"seed": int(digest(seed, number)[:7], 16)} if isinstance(seed, int) else {}
+    return request | drawn | {"temperature": temperature}

@@ -1,0 +1,170 @@
+"""Verified answers to questions that went wrong: harvested from traffic, recalled, and retired."""
+
+import asyncio
+import re
+
+from ...core.live import Logged
+from ...core.records import Interaction, ModelVersion, as_messages
+from ...core.settings.agent import CorrectionSettings
+from ...core.tables.agent import entries
+from ...core.traffic import Traffic
+from ...data.checks.arithmetic import implied_reference
+from ...data.checks.markdown import question_text
+from ...data.checks.reference import bare_reference
+from ...data.checks.subjects import has_one_answer
+from ..chat_model import ChatError, ChatModel, Json
+from .asked import Asked, asked_in
+from .checks import Checks
+from .following import Follower
+from .notes import add_notes
+from .sameness import is_rewording, topic_of
+from .shelves import EVERYONE, Entry, Shelves, on_shelf, owner_of
+from .strategy import Preparing
+from .tally import Tally, together
+
+KIND = "correction"
+_BARE_NUMBER = re.compile(r"-?[0-9]{1,30}(?:[./][0-9]{1,30})?")
+_CANDIDATES = 8
+_RETESTED_AT_ONCE = 16
+_SAME = "The verified answer is {answer}"
+_OTHER = 'The verified answer to "{question}" is {answer}'
+
+
+class Corrections:
+    """An entry's mark is the last version that was asked its question without help."""
+
+    def __init__(self, settings: CorrectionSettings, shelves: Shelves, checks: Checks) -> None:
+        self.settings, self._shelves, self._checks = settings, shelves, checks
+        self._follower, self._traffic = Follower(shelves.store, KIND), Traffic(shelves.store)
+
+    def notes_for(self, asked: Asked) -> list[str]:
+        """Only the very same question is given a bare answer. Any other note quotes its own question."""
+        topic, own = topic_of(asked), owner_of(asked.user) if asked.user else None
+        for owner in self._owners(asked.user):
+            if same := self._shelves.read(on_shelf(KIND, owner, key=topic.key)):
+                return [_note(_SAME, entry) for entry in same if _is_needed(entry)]
+        if own is None:
+            return []
+        least = self.settings.similarity
+        for entry, _ in self._shelves.search(KIND, own, topic.text, _CANDIDATES, least, topic.signature):
+            if is_rewording(entry.text, topic.text) and _is_needed(entry):
+                return [_note(_OTHER, entry)]
+        related = self._shelves.search(KIND, own, topic.text, self.settings.related, least)
+        return [_note(_OTHER, entry) for entry, _ in related if _is_needed(entry)]
+
+    def harvest(self) -> bool:
+        """Whether more calls are waiting."""
+        return self._follower.follow(self._read)
+
+    async def retire(self, model: ChatModel, version: ModelVersion) -> bool:
+        """Ask a new BLUE without the notes. After a rollback, this brings them back. Whether more wait."""
+        untested = entries.c.mark != version.name
+        due = await asyncio.to_thread(self._shelves.due, KIND, version, untested, _RETESTED_AT_ONCE)
+
+        async def retest(entry: Entry) -> None:
+            learnt = version.adapter_hash is not None and await self._answers_rightly(model, entry)
+            await asyncio.to_thread(self._shelves.amend, entry, version.name, retired=learnt)
+
+        await together(map(retest, due))
+        return len(due) == _RETESTED_AT_ONCE
+
+    async def _answers_rightly(self, model: ChatModel, entry: Entry) -> bool:
+        if not (call := await asyncio.to_thread(self._traffic.get, entry.interaction or "")):
+            return False
+        asked = Asked(**call.interaction.question_fields())
+        try:
+            completion = await model.complete({"messages": as_messages(asked.prompt), "temperature": 0})
+        except ChatError as error:
+            if error.status != 400:  # The server's trouble, so the next review tries again.
+                raise
+            return False
+        return (await self._checks.check(asked.answered(completion))).status == "passed"
+
+    def _owners(self, user: str | None) -> list[str]:
+        return ([owner_of(user)] if user else []) + ([EVERYONE] if self.settings.shared else [])
+
+    def _read(self, calls: list[Logged]) -> None:
+        calls = [call for call in calls if self._owners(call.served.user) and _can_recur(call)]
+        found: list[Entry] = []
+        for call in calls:
+            interaction = call.interaction
+            status = call.with_truth(call.verdict or self._checks.verdict(interaction)).status
+            if status == "contradiction" and (answer := self._right_answer(interaction)):
+                found += self._entries(call, answer)
+            elif status == "passed" and interaction.reference and not interaction.tests:
+                self._unseat(call, bare_reference(interaction.reference))
+        if calls:  # Later feedback may take back what an earlier reading of a call found.
+            again = entries.c.interaction.in_([call.interaction.id for call in calls])
+            self._shelves.put(found, replacing=again & (entries.c.kind == KIND))
+
+    def _right_answer(self, wrong: Interaction) -> str | None:
+        """Ground truth, or an offered answer that the checks confirm. An opinion is neither."""
+        value = bare_reference(wrong.reference or "") or implied_reference(question_text(wrong.prompt))
+        if value and not wrong.tests:
+            return value
+        for offered in filter(None, (wrong.correction, wrong.reference)):
+            trial = wrong.model_copy(update={"response": offered, "finish_reason": "stop"})
+            if self._checks.verdict(trial).status == "passed":
+                return offered
+        return None
+
+    def _entries(self, call: Logged, answer: str) -> list[Entry]:
+        interaction = call.interaction
+        topic = topic_of(interaction)
+        # A number can carry no instruction, and a shared note quotes nothing else.
+        shareable = _BARE_NUMBER.fullmatch(answer) and implied_reference(topic.text) in (None, answer)
+        return [
+            Entry(
+                kind=KIND,
+                owner=owner,
+                key=topic.key,
+                text=topic.text,
+                tag=topic.signature,
+                details={"answer": answer},
+                interaction=interaction.id,
+                time=call.served.time,
+                field=interaction.field,
+                mark=interaction.model or "",
+            )
+            for owner in self._owners(call.served.user)
+            if owner != EVERYONE or shareable
+        ]
+
+    def _unseat(self, call: Logged, truth: str) -> None:
+        """An earlier correction goes if a later truth differs from it."""
+        key = topic_of(call.interaction).key
+        for owner in self._owners(call.served.user):
+            earlier = (on_shelf(KIND, owner, key=key), entries.c.time < call.served.time)
+            if any(entry.details["answer"] != truth for entry in self._shelves.read(*earlier)):
+                self._shelves.remove(*earlier)
+
+
+class Correcting(Preparing):
+    def __init__(self, inner: ChatModel, corrections: Corrections) -> None:
+        super().__init__(inner)
+        self._corrections = corrections
+
+    async def prepare(self, request: Json, tally: Tally) -> Json:
+        notes = await asyncio.to_thread(self._corrections.notes_for, asked_in(request))
+        request, added = add_notes(request, notes, self._corrections.settings.tokens, place="question")
+        if added:
+            tally.note(notes={"corrections": len(added)})
+        return request
+
+
+def _can_recur(call: Logged) -> bool:
+    """Not GREEN's unseen answer in shadow, nor one that depends on a tool's result or on the day."""
+    served, question = call.served, question_text(call.served.interaction.prompt)
+    unseen = served.copy_of and served.draw
+    return not unseen and not served.interaction.tools and bool(question.strip()) and has_one_answer(question)
+
+
+def _is_needed(entry: Entry) -> bool:
+    return not entry.details.get("retired")
+
+
+def _note(wording: str, entry: Entry) -> str:
+    answer: str = entry.details["answer"]
+    return wording.format(
+        question=entry.text, answer=f"\n{answer}" if "\n" in answer else f"{answer.rstrip('.')}."
+    )

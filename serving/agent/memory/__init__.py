@@ -1,0 +1,1 @@
+"""What one user said before: facts, episodes, a session's working items, and a graph."""
