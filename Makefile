@@ -3,10 +3,11 @@ PYTHON ?= python3
 CONFIG ?= $(firstword $(wildcard verdigris.yaml) configs/demo.yaml)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-COMMANDS := collect check pairs baseline train gate rollout cycle status rollback mlflow
+COMMANDS := collect check pairs baseline train gate rollout cycle serve pause resume promote rollback \
+	status schedule report mlflow
 
 .DEFAULT_GOAL := help
-.PHONY: help install demo init test lint $(COMMANDS)
+.PHONY: help install demo demo-live init test lint $(COMMANDS)
 
 help:
 	@awk -F '  +' '/^## /{printf "  make %-12s %s\n", substr($$1, 4), $$2}' Makefile
@@ -22,8 +23,9 @@ install: .venv/.installed
 	@touch $@
 
 ## demo  Run a whole cycle on a small model, on CPU
+## demo-live  The same, with the canary on real HTTP traffic
 ## init  Write verdigris.yaml for your own model and logs
-demo init: install
+demo demo-live init: install
 	@$(BIN)/verdigris $@ $(ARGS)
 
 ## cycle  Run every phase, skipping those that are verified and unchanged
@@ -34,8 +36,14 @@ demo init: install
 ## train  Train GREEN
 ## gate  Compare GREEN with BLUE
 ## rollout  Shift traffic until GREEN is promoted or rolled back
-## status  Show which version is BLUE
-## rollback  Undo the last promotion
+## serve  Run the gateway
+## pause  Hold a live rollout
+## resume  Let it go on
+## promote  Promote its GREEN now
+## rollback  Stop the live rollout, or undo the last promotion
+## status  Show which version is BLUE, and how a rollout stands
+## schedule  Run cycles unattended
+## report  Write a cycle's review as one HTML page
 ## mlflow  Open the dashboard
 $(COMMANDS): install
 	@$(BIN)/verdigris $@ --config '$(CONFIG)' $(ARGS)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, or_, select, update
@@ -110,23 +111,20 @@ class Traffic:
             connection.execute(update(interactions).where(*unchanged), rows)
 
     def advance(self, connection: Connection, rollout: int, to: Stage, before: float) -> list[Logged]:
-        """Move the next calls on, in the order of their requests, as far as the first that is unchecked."""
-        waiting = (
-            interactions.c.rollout == rollout,
-            interactions.c.stage == to - 1,
-            interactions.c.time < before,
-        )
-        ready: list[Row[Any]] = []
-        for row in connection.execute(
-            _LOGGED.where(*waiting).order_by(interactions.c.time).limit(_PAGE)
-        ).all():
-            if row.verdict is None:
-                break
-            ready.append(row)
+        """Move calls on in the order of request, up to the first that is unchecked or ended too late."""
+        columns = interactions.c
+        waiting = _LOGGED.where(columns.rollout == rollout, columns.stage == to - 1, columns.time < before)
+
+        def is_ready(call: Logged) -> bool:
+            ended = call.served.time + (call.served.latency or 0)
+            return call.verdict is not None and (to == Stage.ALARMS or ended < before)
+
+        rows = connection.execute(waiting.order_by(columns.time).limit(_PAGE)).all()
+        ready = list(takewhile(is_ready, map(_logged, rows)))
         if ready:
-            moved = interactions.c.number.in_([row.number for row in ready])
+            moved = columns.number.in_([row.number for row in rows[: len(ready)]])
             connection.execute(update(interactions).where(moved).values(stage=to))
-        return list(map(_logged, ready))
+        return ready
 
     def fields_in(self, rollout: int) -> list[str]:
         query = select(interactions.c.field).where(interactions.c.rollout == rollout).distinct()

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..core.errors import ExitStatus, VerdigrisError
-from .commands import cycle, data, judge, live, operate, train
+from .commands import cycle, data, demo_live, judge, live, operate, review, schedule, serve, train
 
 app = typer.Typer(
     help="Turn a model's checked mistakes into a better model, and ship it only on evidence.",
@@ -25,7 +25,7 @@ def help(context: typer.Context, command: Annotated[str | None, typer.Argument()
 
 
 _PANELS = {
-    "Start": (cycle.demo, operate.init, cycle.cycle, help),
+    "Start": (cycle.demo, demo_live.demo_live, operate.init, cycle.cycle, help),
     "Phases (each first runs what it needs)": (
         cycle.collect,
         data.check,
@@ -35,12 +35,29 @@ _PANELS = {
         judge.gate,
         cycle.rollout,
     ),
-    "Live traffic": (live.pause, live.resume, live.promote, live.rollback, live.traffic, live.forget),
-    "Operate": (operate.status, live.audit, operate.mlflow, judge.evaluate, judge.export),
+    "Live traffic": (
+        serve.serve,
+        live.pause,
+        live.resume,
+        live.promote,
+        live.rollback,
+        live.traffic,
+        live.forget,
+    ),
+    "Operate": (
+        operate.status,
+        live.audit,
+        operate.mlflow,
+        review.report,
+        schedule.clean,
+        judge.evaluate,
+        judge.export,
+    ),
 }
 for panel, commands in _PANELS.items():
     for function in commands:
         app.command(rich_help_panel=panel)(function)
+app.add_typer(schedule.schedule, name="schedule", rich_help_panel="Operate")
 
 
 def main() -> None:

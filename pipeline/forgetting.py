@@ -22,7 +22,7 @@ from .workspace import Workspace
 _DAY = 86_400
 _IDS_AT_ONCE = 2000
 # A copy has the call's id, and whatever was made from a call has it in its origin.
-_MENTION = re.compile(r'(?:gateway |"id":")([\w-]+)')
+_MENTION = re.compile(r'(?:gateway |"id":")+([\w-]+)')
 
 
 class Forgotten(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, tee
 from pathlib import Path
 
@@ -9,9 +10,11 @@ from ...core.files import read_records, write_records
 from ...core.hashing import path_digest
 from ...core.progress import counted, notice
 from ...core.records import CheckedInteraction, Interaction
+from ...data.collection import collect_answers
 from ...data.readers.logs import read_interactions
 from ...data.readers.paths import find_files
 from ...data.readers.set_aside import SetAside
+from ...data.repairs import Repairs
 from ..gathering import gathered, gathered_file
 from .phase import Cycle, Phase
 
@@ -20,7 +23,8 @@ def _inputs(cycle: Cycle) -> object:
     settings = cycle.workspace.settings
     files = [*find_files(settings.logs.paths), *filter(Path.exists, [gathered_file(cycle)])]
     logs = [path_digest(path) for path in files]
-    return logs, settings.logs, settings.fields, cycle.workspace.checker.fingerprint
+    repairs = gathered_file(cycle).exists() and settings.traffic.repairs
+    return logs, settings.logs, settings.fields, cycle.workspace.checker.fingerprint, repairs
 
 
 def _run(cycle: Cycle) -> list[Path]:
@@ -35,11 +39,21 @@ def _run(cycle: Cycle) -> list[Path]:
 
 
 def _checked_traffic(cycle: Cycle) -> Iterator[CheckedInteraction]:
-    """Checked anew: unlike the rollout, pairs may draw on earlier claims and an answer's own asserts."""
-    calls, copies = tee(gathered(cycle))
-    checked = cycle.workspace.checker.check_all(call.interaction for call in copies)
+    """Checked anew, since pairs may draw on earlier claims. Then BLUE tries each failure again."""
+    workspace = cycle.workspace
+    repairs, (calls, copies) = Repairs(workspace.settings.traffic.repairs), tee(gathered(cycle))
+    checked = workspace.checker.check_all(call.interaction for call in copies)
     for call, item in zip(calls, checked, strict=True):
-        yield item.model_copy(update={"verdict": call.with_truth(item.verdict)})
+        judged = item.model_copy(update={"verdict": call.with_truth(item.verdict)})
+        repairs.see(judged)
+        yield judged
+    yield from collect_answers(
+        repairs.tasks(),
+        partial(workspace.ask, cycle.blue),
+        lambda interactions: list(workspace.checker.check_all(interactions, evaluation=True)),
+        workspace.settings.collect,
+        cycle.blue.name,
+    )
 
 
 def _verify(cycle: Cycle) -> str:

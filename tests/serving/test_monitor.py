@@ -144,6 +144,18 @@ def test_late_truth_decides_what_no_check_could(place):
     assert world.state().phase == "promoted"
 
 
+def test_the_wait_for_truth_starts_when_the_answer_ends(tmp_path):
+    world = World(tmp_path / "state.db", feedback_seconds=30)
+    world.begin()
+    (call,) = world.calls(1, 1, 1)
+    world.now += 100
+    world.send([call.model_copy(update={"latency": 100})])
+    assert world.state().requests == 0
+    world.now += 30
+    world.monitor.tick()
+    assert world.state().requests == 1
+
+
 def test_ratings_alone_promote_nothing(tmp_path):
     world = World(tmp_path / "state.db", feedback_seconds=30, canary_share=0.4, deadline_requests=300)
     world.begin()
