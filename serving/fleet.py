@@ -74,10 +74,11 @@ class Fleet:
     def follow(self, routes: Mapping[str, Route]) -> None:
         if not self._keepers:
             self._start(None, self.base)
-        wanted = {version for route in routes.values() for version in _versions(route)}
-        for version in wanted - self._adapters.keys():
-            self._adapters[version] = Version(version.name)
-            self._start(version, self._adapters[version])
+        wanted = [version for route in routes.values() for version in _versions(route)]
+        for version in wanted:
+            if version not in self._adapters:
+                self._adapters[version] = Version(version.name)
+                self._start(version, self._adapters[version])
         for version, held in self._adapters.items():
             soon = min(held.wanted_until, time.monotonic() + _LINGER_SECONDS)
             held.wanted_until = math.inf if version in wanted else soon
