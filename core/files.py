@@ -1,10 +1,11 @@
 """Our own files: each appears whole or not at all."""
 
+import errno
 import os
 import shutil
 import tempfile
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,10 @@ from .errors import InputError
 
 R = TypeVar("R", bound=BaseModel)
 
+_PARTIAL, _REPLACED = ".partial", ".replaced"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_NEXT_TO_NOTHING = 2**16
+
 
 @contextmanager
 def staged(target: Path) -> Generator[Path]:
@@ -21,7 +26,7 @@ def staged(target: Path) -> Generator[Path]:
     target = target.resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", suffix=".partial", dir=target.parent))
+        scratch = Path(tempfile.mkdtemp(prefix=f".{target.name}.", suffix=_PARTIAL, dir=target.parent))
     except (PermissionError, FileExistsError, NotADirectoryError) as error:
         raise InputError(f"{target}: cannot write there ({error.strerror}). Choose another path.") from error
     try:
@@ -32,16 +37,60 @@ def staged(target: Path) -> Generator[Path]:
             raise InputError(f"{target}: a {found} of that name is in the way. Choose another path.")
         _flush(draft)
         if target.is_dir():
-            target.rename(scratch / f"{target.name}.replaced")
+            target.rename(scratch / f"{target.name}{_REPLACED}")
         draft.replace(target)
+        _flush_names(target.parent)
+    except Exception as error:
+        # torch and safetensors have errors of their own for this, and soon the draft's room is free again.
+        if not is_disk_full(error) and shutil.disk_usage(scratch).free >= _NEXT_TO_NOTHING:
+            raise
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(target)) from error
     finally:
-        shutil.rmtree(scratch)
+        discard(scratch)
+
+
+def leftovers(folder: Path) -> list[Path]:
+    """What `staged` left below a folder when its process was killed."""
+    found = list(folder.rglob(f".*{_PARTIAL}"))
+    return [path for path in found if set(found).isdisjoint(path.parents)]
+
+
+def discard(scratch: Path) -> None:
+    """A folder that was moved aside, and never replaced, is put back first."""
+    for old in scratch.glob(f"*{_REPLACED}"):
+        target = scratch.with_name(old.stem)
+        if scratch.name.startswith(f".{old.stem}.") and not target.exists():
+            old.rename(target)
+    shutil.rmtree(scratch)
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Whether that lies behind the error, in the system's words or a database's."""
+    while error:
+        if (
+            getattr(error, "errno", None) in _NO_ROOM
+            or getattr(error, "sqlite_errorname", None) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+            or getattr(error, "sqlstate", None) == "53100"
+        ):
+            return True
+        error = error.__cause__
+    return False
 
 
 def _flush(path: Path) -> None:
     for file in filter(Path.is_file, [path, *path.rglob("*")]):
         with file.open("rb+") as handle:
             os.fsync(handle.fileno())
+
+
+def _flush_names(folder: Path) -> None:
+    """Or a power cut could keep the store's claim, and lose the file. Not every system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def require_new_file(out: Path, inputs: Iterable[Path]) -> None:

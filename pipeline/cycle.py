@@ -1,6 +1,5 @@
 """The cycle: logs -> check -> pairs -> train GREEN -> gate against frozen BLUE -> canary -> promote."""
 
-from collections.abc import Callable
 from typing import Literal
 
 from ..core.errors import InputError
@@ -21,57 +20,37 @@ from .phases.pairs import PAIRS
 from .phases.phase import Cycle, Phase
 from .phases.rollout import ROLLOUT, rollout_states
 from .phases.train import TRAIN
-from .runner import PHASES, is_current, run_phase, with_needs
-from .tracking.tracker import Tracker
+from .runner import PHASES, is_current, with_needs
+from .unattended.budget import Idle
+from .unattended.failures import reporting
+from .unattended.supervisor import Mode, Supervisor
+from .unattended.triggers import is_under_way, keeps_its_pairs
 from .workspace import Workspace
 
 Start = Literal["same", "next", "new"]
 """After a promotion, `same` shows that cycle again and `next` moves on. `new` always begins another."""
 
 
-def run_cycle(
-    workspace: Workspace, *, until: str = "rollout", start: Start = "next"
-) -> tuple[Cycle, Outcome | None]:
-    """Run a phase and all that it needs. The outcome is None while the cycle has further to go."""
-    wanted = with_needs(PHASES[until])
-    _require_inputs(workspace, wanted)
-    with workspace.exclusive():
-        if (cycles := workspace.store.cycles()) and cycles[-1].outcome == "rolling_out":
-            return Cycle(workspace, cycles[-1].number, cycles[-1].blue), "rolling_out"
-        cycle, tracker = _choose_cycle(workspace, start), Tracker(workspace)
-        if not _is_under_way(cycle):
-            gather(cycle)
-        if BASELINE in wanted:
-            frozen_results(cycle)  # A mismatch should stop the run before any work is redone.
+def _turn(cycle: Cycle, supervisor: Supervisor, wanted: list[Phase]) -> Outcome | None:
+    """The cycle itself. Phases that are not wanted, or are verified and unchanged, are passed over."""
 
-        def run(phase: Phase) -> bool:
-            if phase in wanted:
-                run_phase(cycle, phase)
-                tracker.sync()
-            return phase in wanted
+    def run(phase: Phase) -> bool:
+        if phase in wanted:
+            supervisor.run(cycle, phase)
+        return phase in wanted
 
-        try:
-            outcome = _decide(cycle, run, ROLLOUT in wanted)
-            _conclude(cycle, outcome)
-        finally:
-            tracker.sync(running=False)
-    return cycle, outcome
-
-
-def _decide(cycle: Cycle, run: Callable[[Phase], bool], rolls_out: bool) -> Outcome | None:
     run(COLLECT)
     run(CHECK)
     if run(PAIRS) and not read_record(cycle.files.audit, AuditReport).kept:
         return "nothing_to_learn"
+    supervisor.require_due(cycle)
     run(BASELINE)
     if run(TRAIN) and _was_rolled_back(cycle):
-        notice(
-            f"GREEN is {cycle.green.name} again, which was rolled back. New pairs or settings give another."
-        )
+        notice(_reason(cycle))
         return "rolled_back"
     if run(GATE) and (decision := gate_decision(cycle).decision) != "promote":
         return "rejected" if decision == "reject" else "inconclusive"
-    if not rolls_out or must_wait(cycle):
+    if ROLLOUT not in wanted or must_wait(cycle):
         return None
     if is_live(cycle):
         return hand_over(cycle)
@@ -80,15 +59,57 @@ def _decide(cycle: Cycle, run: Callable[[Phase], bool], rolls_out: bool) -> Outc
     return "promoted" if state.phase == "promoted" else "inconclusive" if state.withdrawn else "rolled_back"
 
 
+def run_cycle(
+    workspace: Workspace, *, until: str = "rollout", start: Start = "next", mode: Mode = "by_hand"
+) -> tuple[Cycle, Outcome | None]:
+    """Run a phase and all that it needs. The outcome is None while the cycle has further to go.
+
+    Unless it is run by hand, it raises `Idle` when there is nothing to do or a budget is spent.
+    """
+    wanted = with_needs(PHASES[until])
+    with reporting(workspace, unattended=mode != "by_hand"):
+        if not workspace.exists:
+            _require_inputs(workspace, wanted)  # Wrong settings leave no workspace behind.
+        supervisor = Supervisor(workspace, mode)
+        with workspace.exclusive(), supervisor.on_duty():
+            if cycle := rolling_out(workspace):
+                if mode == "by_hand":
+                    return cycle, "rolling_out"
+                raise Idle(f"the GREEN of cycle {cycle.number} is rolling out.")
+            supervisor.admit()
+            _require_inputs(workspace, wanted)
+            workspace.keep_reserve()
+            cycle = _choose_cycle(workspace, start, mode)
+            if not is_under_way(cycle):
+                gather(cycle)
+            if mode == "when_due" and (ending := _settled(cycle)):
+                raise Idle(f"cycle {cycle.number} ended as {ending}, and nothing has changed since.")
+            if BASELINE in wanted:
+                frozen_results(cycle)  # A mismatch should stop the run before any work is redone.
+            outcome = _turn(cycle, supervisor, wanted)
+            _conclude(cycle, outcome)
+    return cycle, outcome
+
+
+def rolling_out(workspace: Workspace) -> Cycle | None:
+    """The cycle whose GREEN live traffic has yet to decide on."""
+    last = workspace.store.cycles()[-1:]
+    return next((Cycle(workspace, c.number, c.blue) for c in last if c.outcome == "rolling_out"), None)
+
+
+def _settled(cycle: Cycle) -> str | None:
+    """The last cycle's outcome in words, if running it again could only repeat that."""
+    store = cycle.workspace.store
+    outcome = store.cycles()[-1].outcome
+    if outcome and all(is_current(cycle, PHASES[name]) for name in store.phases(cycle.number)):
+        return outcome.replace("_", " ")
+    return None
+
+
 def _was_rolled_back(cycle: Cycle) -> bool:
     store = cycle.workspace.store
     undone = [change.version for change in store.deployments() if change.action == "rollback"]
     return cycle.green in (*undone, *Rollouts(store).rolled_back())
-
-
-def _is_under_way(cycle: Cycle) -> bool:
-    """From here its pairs must stay as they are, or an interrupted run could not be resumed."""
-    return not {"baseline", "train"}.isdisjoint(cycle.workspace.store.phases(cycle.number))
 
 
 def _conclude(cycle: Cycle, outcome: Outcome | None) -> None:
@@ -96,13 +117,25 @@ def _conclude(cycle: Cycle, outcome: Outcome | None) -> None:
     if outcome in (None, store.cycles()[-1].outcome) or Rollouts(store).of_cycle(cycle.number):
         return  # A live rollout's outcome is the gateway's to write.
     if outcome == "promoted":
-        store.promote(cycle.number, cycle.blue, cycle.green, rollout_states(cycle)[-1].reason)
+        store.promote(cycle.number, cycle.blue, cycle.green, _reason(cycle))
     else:
-        store.conclude(cycle.number, outcome)
+        store.conclude(cycle.number, outcome, _reason(cycle))
+
+
+def _reason(cycle: Cycle) -> str:
+    """Why it ended, from the last phase that it reached."""
+    done = cycle.workspace.store.phases(cycle.number)
+    if "train" not in done:
+        return "No pairs were found."
+    if _was_rolled_back(cycle):
+        return (
+            f"GREEN is {cycle.green.name} again, which was rolled back. New pairs or settings give another."
+        )
+    return rollout_states(cycle)[-1].reason if "rollout" in done else " ".join(gate_decision(cycle).reasons)
 
 
 def _require_inputs(workspace: Workspace, wanted: list[Phase]) -> None:
-    """Find what is wrong with the settings before anything is written."""
+    """Find what is wrong with the settings before any work is done."""
     settings = workspace.settings
     find_files([*settings.logs.paths, *settings.pairs.files])
     configured = settings.logs.paths or settings.pairs.files or workspace.suites.tasks("training")
@@ -116,7 +149,7 @@ def _require_inputs(workspace: Workspace, wanted: list[Phase]) -> None:
     _ = workspace.precision, workspace.checkpoint
 
 
-def _choose_cycle(workspace: Workspace, start: Start) -> Cycle:
+def _choose_cycle(workspace: Workspace, start: Start, mode: Mode) -> Cycle:
     store, blue = workspace.store, workspace.blue()
     if start != "new" and (cycles := store.cycles()):
         last = cycles[-1]
@@ -129,17 +162,27 @@ def _choose_cycle(workspace: Workspace, start: Start) -> Cycle:
             goes_on = start == "same" and unchanged
         else:
             # New data after a decision is a new cycle. New training or gate settings are another try.
-            moved_on = start == "next" and has_new_traffic(cycle)
-            same_data = last.outcome is None or (
-                not moved_on and is_current(cycle, COLLECT) and is_current(cycle, CHECK)
+            is_open = last.outcome is None or (mode == "when_due" and last.outcome == "nothing_to_learn")
+            goes_on = (
+                last.blue == blue
+                and (is_open or not _is_over(cycle, start, mode))
+                and (start == "same" or _baseline_holds(cycle))
             )
-            goes_on = last.blue == blue and same_data and (start == "same" or _baseline_holds(cycle))
         if goes_on:
             notice(f"Cycle {cycle.number} in {workspace.root}, against BLUE {cycle.blue.name}")
             return cycle
     cycle = Cycle(workspace, store.begin_cycle(workspace.checkpoint.name, blue).number, blue)
     notice(f"Starting cycle {cycle.number} in {workspace.root}, against BLUE {blue.name}")
     return cycle
+
+
+def _is_over(cycle: Cycle, start: Start, mode: Mode) -> bool:
+    """Whether a cycle that was not promoted gives way to the next."""
+    new_answers = not (is_current(cycle, COLLECT) and is_current(cycle, CHECK))
+    if new_answers or (start == "next" and has_new_traffic(cycle)):
+        return True
+    new_pair_files = mode != "by_hand" and not is_current(cycle, PAIRS) and keeps_its_pairs(cycle)
+    return new_pair_files or (mode == "forced" and bool(_settled(cycle)))
 
 
 def _baseline_holds(cycle: Cycle) -> bool:

@@ -1,7 +1,6 @@
 """Write, verify, then claim: running a phase, or skipping it when it is verified and unchanged."""
 
 import time
-from pathlib import Path
 
 from ..core.hashing import digest, path_digest
 from ..core.progress import notice
@@ -35,10 +34,14 @@ def run_phase(cycle: Cycle, phase: Phase) -> None:
 
 def is_current(cycle: Cycle, phase: Phase) -> bool:
     record = cycle.workspace.store.phases(cycle.number).get(phase.name)
-    return (
-        record is not None
-        and record.inputs == _fingerprint(cycle, phase)
-        and all(_is_intact(cycle.workspace.root / path, known) for path, known in record.outputs.items())
+    return record is not None and record.inputs == _fingerprint(cycle, phase) and is_intact(cycle, phase)
+
+
+def is_intact(cycle: Cycle, phase: Phase) -> bool:
+    """It was done, and its outputs are as it left them."""
+    record, root = cycle.workspace.store.phases(cycle.number).get(phase.name), cycle.workspace.root
+    return record is not None and all(
+        (root / path).exists() and path_digest(root / path) == known for path, known in record.outputs.items()
     )
 
 
@@ -52,7 +55,3 @@ def _fingerprint(cycle: Cycle, phase: Phase) -> str:
     done = cycle.workspace.store.phases(cycle.number)
     upstream = [done[name].outputs if name in done else None for name in phase.needs]
     return digest(cycle.blue, phase.inputs(cycle), upstream)
-
-
-def _is_intact(path: Path, known: str) -> bool:
-    return path.exists() and path_digest(path) == known

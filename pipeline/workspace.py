@@ -1,6 +1,8 @@
 """One model's state on disk, and the parts that the phases share. Heavy parts load when first used."""
 
 import gc
+import os
+import shutil
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from ..core.errors import InputError, VerdigrisError
+from ..core.files import staged
 from ..core.records import ModelVersion, Reply, Task
 from ..core.relocation import has_store, open_store
 from ..core.settings.root import Settings
@@ -21,12 +24,21 @@ if TYPE_CHECKING:
     from ..data.suites.suites import Suites
     from ..inference.checkpoint import Checkpoint
     from ..inference.model import LocalModel
+    from .unattended.meter import Meter
+
+_RESERVE_BYTES = 2**21
+
+
+class BusyError(VerdigrisError):
+    """Another process holds the workspace, so nothing was begun."""
 
 
 class Workspace:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.root = settings.workspace.expanduser()
+        self.meter: Meter | None = None
+        """Set while a cycle runs under the daily budgets."""
 
     @property
     def exists(self) -> bool:
@@ -38,6 +50,8 @@ class Workspace:
             self.root.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"workspace {self.root}: {error.strerror}. Choose another folder.") from error
+        if shutil.disk_usage(self.root).free < _RESERVE_BYTES // 2:
+            self.release_reserve()
         return open_store(self.root, self.settings.database)
 
     @cached_property
@@ -85,15 +99,30 @@ class Workspace:
             gc.collect()
             torch.cuda.empty_cache()
 
+    def keep_reserve(self) -> None:
+        """Room that is given up when the disk is full. Without any, SQLite cannot even be read."""
+        if not (self.root / "reserve").exists():
+            with staged(self.root / "reserve") as draft:
+                draft.write_bytes(os.urandom(_RESERVE_BYTES))  # No file system can compress these.
+
+    def release_reserve(self) -> None:
+        (self.root / "reserve").unlink(missing_ok=True)
+
     @contextmanager
-    def exclusive(self) -> Generator[None]:
-        """Hold the workspace for one cycle. The system frees the lock if the process dies."""
-        checker = self.checker  # Opens the store, which makes the folder.
+    def locked(self) -> Generator[None]:
+        """Keep cycles out. The system frees the lock if the process dies."""
+        _ = self.store  # Makes the folder.
         try:
             lock = FileLock(self.root / "cycle.lock").acquire(timeout=0)
         except Timeout as error:
-            raise VerdigrisError(f"{self.root}: a cycle is running here. Wait for it to end.") from error
-        with lock, checker:
+            raise BusyError(f"{self.root}: a cycle is running here. Wait for it to end.") from error
+        with lock:
+            yield
+
+    @contextmanager
+    def exclusive(self) -> Generator[None]:
+        """Hold the workspace for one cycle."""
+        with self.locked(), self.checker:
             yield
 
     def cycle_folder(self, number: int) -> Path:
@@ -128,5 +157,10 @@ class Workspace:
 
         if not tasks:
             return []
-        self.model.use(self.verified_adapter(version))
-        return ask_local(self.model, self.settings, tasks, label, temperature)
+        adapter = self.verified_adapter(version)
+
+        def answer(some: Sequence[Task]) -> list[Reply]:
+            self.model.use(adapter)
+            return ask_local(self.model, self.settings, some, label, temperature)
+
+        return self.meter.ask(answer, tasks, version, label, temperature) if self.meter else answer(tasks)

@@ -1,5 +1,8 @@
 """Subcommands that move a workspace's cycle along."""
 
+import signal
+import sys
+import time
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -8,9 +11,12 @@ from ...core.errors import ExitStatus
 from .options import DEMO, Config, Overrides, settings_from, workspace_from
 
 if TYPE_CHECKING:
+    from ...core.store import Outcome
     from ..cycle import Start
+    from ..phases.phase import Cycle
     from ..workspace import Workspace
 
+_POLL_SECONDS = 0.5
 _ENDINGS = {
     "rejected": (ExitStatus.REJECTED, "GREEN was rejected, and BLUE is untouched."),
     "rolled_back": (ExitStatus.REJECTED, "GREEN was rolled back, and BLUE is untouched."),
@@ -21,16 +27,22 @@ _ENDINGS = {
 
 
 def advance(workspace: "Workspace", until: str, start: "Start" = "same", *, as_json: bool = False) -> None:
+    from ..cycle import run_cycle
+
+    _report(*run_cycle(workspace, until=until, start=start), until, as_json=as_json)
+
+
+def _report(cycle: "Cycle", outcome: "Outcome | None", until: str, *, as_json: bool = False) -> None:
     from ...core.files import read_record
     from ...core.progress import stderr
     from ...data.pairs.report import AuditReport
-    from ..cycle import run_cycle
     from ..display import show_decision, stdout
     from ..file_commands import audit_table
     from ..phases.gate import gate_decision
     from ..phases.rollout import rollout_states
+    from ..review.terminal import show_diagnosis
 
-    cycle, outcome = run_cycle(workspace, until=until, start=start)
+    workspace = cycle.workspace
     done = workspace.store.phases(cycle.number)
     if until == "pairs" or outcome == "nothing_to_learn":
         stderr.print(audit_table(read_record(cycle.files.audit, AuditReport)), soft_wrap=False)
@@ -38,6 +50,8 @@ def advance(workspace: "Workspace", until: str, start: "Start" = "same", *, as_j
         print(gate_decision(cycle).model_dump_json()) if as_json else show_decision(gate_decision(cycle))
     if until == "rollout" and "gate" in done and (states := rollout_states(cycle)):
         stdout.print(f"Rollout: {states[-1].reason}")
+    if outcome in ("rejected", "inconclusive") and until in ("gate", "rollout") and not as_json:
+        show_diagnosis(cycle)
     if outcome == "promoted":
         stdout.print(f"Promoted: BLUE is now {workspace.adapter_folder(cycle.green)}", style="bold green")
     elif outcome:
@@ -61,12 +75,45 @@ def demo(
 
 
 def cycle(
-    new: Annotated[bool, Option("--new", help="Begin another cycle, even if the last could go on.")] = False,
+    force: Annotated[bool, Option("--force", help="Train even on few new pairs, or while paused.")] = False,
+    new: Annotated[bool, Option("--new", help="As --force, but always in another cycle.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Follow a live rollout, and exit by its decision.")] = False,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
-    """Run every phase, skipping those that are verified and unchanged."""
-    advance(workspace_from(config, overrides), "rollout", "new" if new else "next")
+    """Run a cycle if one is due, or go on with one that was interrupted. Safe from cron."""
+    from ..cycle import rolling_out, run_cycle
+    from ..display import stdout
+    from ..unattended.budget import Idle
+
+    workspace = workspace_from(config, overrides)
+    # Unwinding charges the time, closes the run in MLflow, and is not reported as a crash.
+    earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        mode = "forced" if force or new else "when_due"
+        current, outcome = run_cycle(workspace, start="new" if new else "next", mode=mode)
+    except Idle as reason:
+        stdout.print(f"Nothing to do now: {reason}")
+        if not (wait and (current := rolling_out(workspace))):
+            return
+        outcome = "rolling_out"
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+    _report(current, _follow(current) if wait and outcome == "rolling_out" else outcome, "rollout")
+
+
+def _follow(cycle: "Cycle") -> "Outcome | None":
+    """With no lock held: the gateway decides, and operators may."""
+    from ...core.progress import notice
+    from ..webhook import deliver_events
+
+    notice(f"Waiting for live traffic to decide on {cycle.green.name}.")
+    while True:
+        outcomes = {each.number: each.outcome for each in cycle.workspace.store.cycles()}
+        if outcomes[cycle.number] != "rolling_out":
+            deliver_events(cycle.workspace)
+            return outcomes[cycle.number]
+        time.sleep(_POLL_SECONDS)
 
 
 def collect(config: Config = None, overrides: Overrides = None) -> None:

@@ -1,0 +1,88 @@
+"""A run that fails says why in plain words, and leaves an event for the webhook, even if it was killed."""
+
+from collections.abc import Generator
+from contextlib import contextmanager, suppress
+
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
+
+from ...core.errors import InputError, VerdigrisError
+from ...core.files import is_disk_full
+from ...core.store import Event
+from ...core.tables.cycles import events
+from ..webhook import deliver_events
+from ..workspace import BusyError, Workspace
+from .budget import Idle
+
+_RUNNING = "running"
+_REMINDER_SECONDS = 86_400
+
+
+@contextmanager
+def reporting(workspace: Workspace, *, unattended: bool) -> Generator[None]:
+    """Whoever runs a phase by hand sees it fail, so no event is made of that."""
+    try:
+        yield
+    except (Idle, BusyError):
+        raise
+    except Exception as error:
+        if is_disk_full(error):
+            workspace.release_reserve()
+        if unattended:
+            note_failure(workspace, _in_brief(error))
+        if is_disk_full(error):
+            raise VerdigrisError(
+                f"{getattr(error, 'filename', None) or workspace.root}: the disk is full. BLUE still serves, "
+                "and finished phases are kept. Free some room, as with `verdigris clean`, and run it again."
+            ) from error
+        if isinstance(error, OperationalError):
+            cause = str(error.orig).partition("\n")[0]
+            raise VerdigrisError(
+                f"{workspace.root}: the store failed ({cause}). Check its disk or server, and run it again."
+            ) from error
+        raise
+    finally:
+        deliver_events(workspace)
+
+
+@contextmanager
+def marked_running(workspace: Workspace) -> Generator[None]:
+    """A killed process can report nothing, so it leaves a mark for the next. Call it under the lock."""
+    mark = workspace.root / _RUNNING
+    if mark.exists():
+        note_killed(workspace)
+    mark.touch()
+    try:
+        yield
+    finally:
+        mark.unlink(missing_ok=True)
+
+
+def note_killed(workspace: Workspace) -> None:
+    note_failure(workspace, "It was killed, perhaps for want of memory. The next run resumes it.")
+    (workspace.root / _RUNNING).unlink(missing_ok=True)
+
+
+def note_failure(workspace: Workspace, reason: str) -> None:
+    """A fault that every run meets is told once a day."""
+    with suppress(SQLAlchemyError, VerdigrisError, OSError):  # The store may be what failed.
+        if not workspace.exists:
+            return
+        store = workspace.store
+        cycle = next((last.number for last in store.cycles()[-1:] if last.outcome is None), None)
+        query = select(events).where(events.c.actor == "cycle").order_by(events.c.number.desc()).limit(1)
+        if not any(
+            (last.action, last.reason, last.cycle) == ("failure", reason, cycle)
+            and last.time > store.clock() - _REMINDER_SECONDS
+            for last in map(Event.model_validate, store.rows(query))
+        ):
+            store.note("failure", reason, "cycle", cycle)
+
+
+def _in_brief(error: Exception) -> str:
+    """Never the message itself, which may quote a prompt."""
+    if is_disk_full(error):
+        return "The disk is full."
+    kind = "Bad input or settings" if isinstance(error, InputError) else type(error).__name__
+    phase = next((note for note in getattr(error, "__notes__", ()) if note.startswith("in the phase")), None)
+    return f"{kind}{f' {phase}' if phase else ''}. The run's own output has the message."
