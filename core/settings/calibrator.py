@@ -14,7 +14,7 @@ class CalibratorSettings(Section):
         description="Weights to assume before any label, by signal, in place of the built-in ones.",
     )
     random_share: float = Field(
-        default=0.2, gt=0, le=1, description="Least share of the offered labels that is chosen at random."
+        default=0.1, gt=0, le=1, description="Least share of the offered labels that is chosen at random."
     )
     label_share: float = Field(
         default=0.2,

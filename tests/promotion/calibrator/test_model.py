@@ -152,7 +152,9 @@ def test_assessment_tells_a_real_signal_from_noise():
 def test_stated_inclusion_probabilities_are_the_real_ones():
     answers, random = world(20, lambda _: 2)[0], np.random.default_rng(0)
     prior = fit(answers, {}, SETTINGS)
-    draws = [choose_labels(prior, answers, 10, SETTINGS, random) for _ in range(600)]
+    draws = [
+        choose_labels(prior, answers, 10, CalibratorSettings(random_share=0.2), random) for _ in range(600)
+    ]
     stated = {offer.id: offer.probability for draw in draws for offer in draw.offers}
     assert sorted(stated.values()) == [2 / 12] * 12 + [1] * 8
     for id, probability in stated.items():
