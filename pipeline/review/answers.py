@@ -19,10 +19,12 @@ def reliability(blue: Sequence[ItemResult], green: Sequence[ItemResult]) -> Iter
     ideal = Series("perfect", "neutral", (0, 1), (0, 1), style="guide")
     sides = (_calibration("BLUE", "blue", blue), _calibration("GREEN", "green", green))
     yield Chart(
-        "reliability", "Reliability diagram", "mean confidence", "share right", (*sides, ideal), scale="share"
-    )
-    yield Paragraph(
-        "Each point is a group of answers of like confidence. One below the diagonal is overconfident."
+        "reliability",
+        "Reliability diagram",
+        "confidence (under the line: too sure)",
+        "share right",
+        (*sides, ideal),
+        scale="share",
     )
 
 
@@ -42,7 +44,9 @@ def _calibration(label: str, role: Role, items: Sequence[ItemResult]) -> Series:
 def contradictions(
     blue: Sequence[ItemResult], green: Sequence[ItemResult], logged: dict[str, int]
 ) -> Iterator[Block]:
-    before, after = _kinds(blue), _kinds(green)
+    # A baseline that was frozen without kinds can be compared only by how it was asked.
+    known = all(item.contradiction_kind for item in (*blue, *green) if item.contradiction)
+    before, after = _kinds(blue, known), _kinds(green, known)
     if kinds := [kind for kind, _ in (before + after).most_common(_KINDS_LISTED)]:
         drawn = tuple(kinds[:_KINDS_DRAWN])
         series = (
@@ -63,9 +67,10 @@ def contradictions(
         yield Table("In the logged and collected answers", ("Check that failed", "Answers"), found)
 
 
-def _kinds(items: Sequence[ItemResult]) -> Counter[str]:
+def _kinds(items: Sequence[ItemResult], known: bool) -> Counter[str]:
     return Counter(
-        words(", ".join(filter(None, (item.contradiction_kind or "not recorded", item.asking))))
+        words(", ".join(filter(None, (item.contradiction_kind if known else None, item.asking))))
+        or "not recorded"
         for item in items
         if item.contradiction
     )

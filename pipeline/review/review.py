@@ -74,7 +74,7 @@ def build_review(past: PastCycle, history: Sequence[PastCycle]) -> Review:
     parts = {
         "Decision": _reasons(past),
         "Diagnosis": explained.blocks if explained else (),
-        "BLUE against GREEN": (comparison_chart(decision), comparison_table(decision)) if decision else (),
+        "Comparison": (comparison_chart(decision), comparison_table(decision)) if decision else (),
         "Confidence": reliability(blue, green) if results else (),
         "Contradictions by kind": contradictions(blue, green, verdict_counts(past)["kind"]),
         "Rollout": traffic(past.rollout, past.workspace.settings.rollout.alpha) if past.rollout else (),

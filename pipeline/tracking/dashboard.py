@@ -3,17 +3,18 @@
 import os
 import signal
 import socket
-import subprocess
-import sys
-import time
+import warnings
 import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import httpx
 
 from ...core.errors import InputError, VerdigrisError
 from ...core.progress import notice
 from ..workspace import Workspace
-from .landing import landing_page
+from .landing import cycles_page, with_first_view
 from .location import silence_mlflow, tracking_uri
 from .tracker import Tracker
 
@@ -23,66 +24,51 @@ _HOST = "127.0.0.1"
 def serve_dashboard(workspace: Workspace, port: int, *, open_browser: bool) -> None:
     uri = tracking_uri(workspace)
     if uri.startswith("http"):
-        _announce(
-            landing_page(str(httpx.URL(uri).copy_with(userinfo=b"")), _caught_up(workspace)), open_browser
-        )
+        server = str(httpx.URL(uri).copy_with(userinfo=b"")).rstrip("/")
+        _announce(f"{server}/{cycles_page(_caught_up(workspace))}", open_browser)
         return
     if not workspace.exists:
         raise InputError(
             f"no cycle has run in {workspace.root}. Run one, or name its settings with --config."
         )
     try:
-        socket.create_server((_HOST, port)).close()
+        listener = socket.create_server((_HOST, port))
     except OSError as error:
         raise InputError(f"port {port}: {error.strerror}. Choose another with --port.") from error
-    experiment = _caught_up(workspace)
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        _HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    command += [
-        "--no-serve-artifacts",
-        "--default-artifact-root",
-        str(workspace.root.resolve() / "artifacts"),
-    ]
-    # In the environment, a database password stays out of the process list. Nothing here runs MLflow's jobs.
-    environment = os.environ | {
-        "MLFLOW_BACKEND_STORE_URI": uri,
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
+    import uvicorn
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with subprocess.Popen([*command, "--uvicorn-opts", "--log-level warning"], env=environment) as server:
-        try:
-            while server.poll() is None and not _is_listening(port):
-                time.sleep(0.2)
-            if server.poll() is None:
-                _announce(landing_page(f"http://{_HOST}:{port}", experiment), open_browser)
-            if server.wait():
-                raise VerdigrisError(f"the MLflow server stopped with status {server.returncode}.")
-        except KeyboardInterrupt:
-            server.terminate()
+    with listener, suppress(KeyboardInterrupt):
+        if not (experiment := _caught_up(workspace)):
+            raise VerdigrisError("MLflow's database cannot be opened. `verdigris report` does without it.")
+        app = _application(workspace, experiment)
+        _announce(f"http://{_HOST}:{port}", open_browser)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
 def _caught_up(workspace: Workspace) -> str | None:
     """The experiment's id, after a sync."""
-    silence_mlflow()
     tracker = Tracker(workspace)
     if workspace.exists:
         tracker.sync(running=False)
     return tracker.experiment
 
 
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((_HOST, port)) == 0
+def _application(workspace: Workspace, experiment: str) -> Any:
+    """What `mlflow server` runs, with its checks of host and origin, and with our first page."""
+    silence_mlflow()
+    os.environ |= {
+        "_MLFLOW_SERVER_FILE_STORE": tracking_uri(workspace),
+        "_MLFLOW_SERVER_ARTIFACT_ROOT": str(workspace.root.resolve() / "artifacts"),
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    }
+    with warnings.catch_warnings(action="ignore"):  # About MLflow's own use of its libraries.
+        from mlflow.server import app as pages
+        from mlflow.server.asgi import app
+
+    index = with_first_view(Path(pages.static_folder or "", "index.html").read_text(), experiment)
+    pages.view_functions["serve"] = lambda: index
+    return app
 
 
 def _announce(address: str, open_browser: bool) -> None:

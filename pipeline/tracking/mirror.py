@@ -1,7 +1,7 @@
 """A parent run for each cycle, with its review, and a child run for each phase."""
 
-import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import Run, ViewType
@@ -16,14 +16,14 @@ from ..review.markdown import render_description, with_new_heading
 from ..review.review import build_review
 from ..workspace import Workspace
 from .contents import CONTENTS, Contents, gate_metrics
-from .landing import VIEW_TAGS
 from .location import tracking_uri
 from .registry import Registry
 from .writing import NOTE, RunWriter
 
 _KEY = "verdigris.key"
-_STATE = "verdigris.state"
-_DRAWN = "verdigris.review"
+_STATE = "mlflow.verdigris.state"
+_DRAWN = "mlflow.verdigris.review"
+"""The dashboard hides tags that begin so."""
 _PARENT = "mlflow.parentRunId"
 _PAGE = "review.html"
 _RUNNING = "+running"
@@ -43,8 +43,6 @@ class Mirror:
         self.experiment: str = experiment.experiment_id
         self._tags: dict[str, str] = experiment.tags
         self._registry = Registry(client, workspace)
-        for tag in VIEW_TAGS.keys() - self._tags.keys():
-            client.set_experiment_tag(self.experiment, tag, VIEW_TAGS[tag])
 
     def sync(self, *, running: bool | None, refresh: set[int]) -> None:
         """With None, a cycle that MLflow shows as running stays so. A damaged cycle holds up no other."""
@@ -107,8 +105,7 @@ class Mirror:
     def _sync_cycle(
         self, past: PastCycle, history: list[PastCycle], parent: RunWriter, running: bool
     ) -> None:
-        if _STATE not in parent.tags:
-            parent.settings(self._workspace.settings)
+        parent.settings(self._workspace.settings)
         outcome = "running" if running and not past.record.outcome else past.outcome
         parent.tag({"outcome": outcome})
         known = self._by_key(f"tags.`{_PARENT}` = '{parent.id}'")
@@ -129,7 +126,8 @@ class Mirror:
         if running or outcome == "rolling_out":
             self._client.update_run(parent.id, "RUNNING")
         else:
-            self._client.set_terminated(parent.id)
+            ended = max((_ended(past, name) for name in children), default=past.record.time)
+            self._client.set_terminated(parent.id, end_time=int(ended * 1000))
 
     def _show_review(
         self, past: PastCycle, history: list[PastCycle], parent: RunWriter, links: dict[str, str]
@@ -156,19 +154,19 @@ class Mirror:
     def _child(self, past: PastCycle, parent: str, name: str, key: str, run: Run | None) -> str:
         record = past.phases.get(name)
         state = digest(past.rollout[-1]) if record is None else key
-        if run and run.info.status == "FINISHED" and run.data.tags.get(_STATE, key) == state:
+        if run and run.info.status == "FINISHED" and run.data.tags.get(_STATE) == state:
             return run.info.run_id
+        ended = _ended(past, name)
         if run is None:
             tags = {_KEY: key, _PARENT: parent, "cycle": str(past.number), "phase": name}
-            started = time.time() - record.seconds if record else past.rollout[0].started_at
+            started = ended - record.seconds if record else past.rollout[0].phase_started_at
             run = self._client.create_run(self.experiment, int(started * 1000), tags, name)
         child = RunWriter(self._client, run)
-        if _STATE not in child.tags:
-            child.settings(self._workspace.settings)
+        child.settings(self._workspace.settings)
         child.contents(CONTENTS[name](past))
         child.metrics({"seconds": record.seconds} if record else {})
         child.tag({_STATE: state})
-        self._client.set_terminated(child.id)
+        self._client.set_terminated(child.id, end_time=int(ended * 1000))
         return child.id
 
     def _replace_texts(self, past: PastCycle, history: list[PastCycle]) -> None:
@@ -210,6 +208,16 @@ class Mirror:
 
 def _key(past: PastCycle) -> str:
     return digest(past.number, past.record.time)
+
+
+def _ended(past: PastCycle, phase: str) -> float:
+    """By its files, since MLflow may hear of a phase days later."""
+    if phase not in past.phases:
+        return past.rollout[-1].phase_started_at
+    paths = filter(Path.exists, (past.workspace.root / path for path in past.phases[phase].outputs))
+    return max(
+        (path.stat().st_mtime for path in paths), default=past.record.time + past.phases[phase].seconds
+    )
 
 
 def _fit_stamp(past: PastCycle) -> int | None:

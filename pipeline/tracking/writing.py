@@ -38,13 +38,14 @@ class RunWriter:
         self.tags |= tags
 
     def settings(self, settings: Settings) -> None:
+        """As they were when the run was first seen."""
+        if self._run.data.params:
+            return
         shown = settings.model_dump(mode="json", include=set(_SECTIONS))
         self._client.log_dict(self.id, shown, "settings.yaml")
         del shown["fields"]
-        params = {_safe(key): str(value)[:6000] for key, value in _flat(shown)}
-        known = self._run.data.params
         self._client.log_batch(
-            self.id, params=[Param(*item) for item in params.items() if item[0] not in known]
+            self.id, params=[Param(_safe(key), str(value)[:6000]) for key, value in _flat(shown)]
         )
 
     def metrics(self, values: Mapping[str, float], curves: Curves | None = None) -> None:

@@ -73,3 +73,10 @@ def test_what_counts_as_a_failure(asking, answer, verdict, correct_contradiction
     [item] = item_results([task], [answer], [verdict], ConfidenceMap())
     assert (item.correct, item.contradiction, item.adversarial) == correct_contradiction_adversarial
     assert (item.problem, item.asking, item.prompt) == ("sum", asking, "7 + 5?")
+
+
+def test_a_contradiction_names_its_kind():
+    tasks = [Task(id=name, prompt="7 + 5?", asking="false_claim") for name in "abcd"]
+    verdicts = [verdict.model_copy(update={"kind": "reference"}) for verdict in (PASSED, WRONG)]
+    items = item_results(tasks, [reply()] * 3 + [FAILED_CALL], [*verdicts, UNKNOWN, UNKNOWN], ConfidenceMap())
+    assert [item.contradiction_kind for item in items] == [None, "reference", "unconfirmed", "server_error"]
