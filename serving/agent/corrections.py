@@ -89,7 +89,9 @@ class Corrections:
         for call in calls:
             interaction = call.interaction
             status = call.with_truth(call.verdict or self._checks.verdict(interaction)).status
-            if status == "contradiction" and (answer := self._right_answer(interaction)):
+            # An answer that rambles, or cannot be matched with the truth that was sent, missed it too.
+            missed = status == "unknown" and interaction.reference and interaction.finish_reason != "error"
+            if (status == "contradiction" or missed) and (answer := self._right_answer(interaction)):
                 found += self._entries(call, answer)
             elif status == "passed" and interaction.reference and not interaction.tests:
                 self._unseat(call, bare_reference(interaction.reference))
