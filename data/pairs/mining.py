@@ -102,9 +102,7 @@ class Mine:
             options.append(Candidate(pair, rejected="contradiction"))
         if rejected.correction is not None:
             options.append(Candidate(self._correction(rejected), rejected="contradiction", supplied=True))
-        for chosen in self._select(_ANSWERS_TO_PROBLEM, rejected.problem, "passed", _TRIES):
-            if chosen.asking in ("false_claim", "true_claim"):  # Its "yes" or "no" was said to another claim.
-                continue
+        for chosen in self._plain_answers(rejected.problem):
             pair = self._pair(rejected, chosen, rejected, "same_problem")
             options.append(Candidate(pair, rejected="contradiction"))
         return options
@@ -116,8 +114,23 @@ class Mine:
             if chosen.asking == "retry":  # It was told the answer, so this shows nothing that it knows.
                 continue
             wrong = self._select(_ANSWERS_TO_PROBLEM, chosen.problem, "contradiction", _TRIES)
-            if pairs := [self._pair(chosen, chosen, rejected, "anchor") for rejected in wrong]:
-                yield [Candidate(pair, chosen="passed") for pair in pairs]
+            # Its own answer to a true claim may be a mere echo. A plain one is the same whatever is claimed.
+            plain = self._plain_answers(chosen.problem)[:1] if chosen.asking == "true_claim" else []
+            options = [
+                Candidate(
+                    self._pair(chosen, right, rejected, "anchor"),
+                    chosen="passed" if right is chosen else None,
+                )
+                for right in (*plain, chosen)
+                for rejected in wrong
+            ]
+            if options:
+                yield options
+
+    def _plain_answers(self, problem: str | None) -> list[Interaction]:
+        """Right answers that were given to no claim, since a "yes" or "no" does not carry over to another."""
+        right = self._select(_ANSWERS_TO_PROBLEM, problem, "passed", _TRIES)
+        return [answer for answer in right if answer.asking not in ("false_claim", "true_claim")]
 
     def _select(self, query: str, key: bytes | str | None, status: str, limit: int) -> list[Interaction]:
         rows = self._database.execute(query, (key, status, limit))

@@ -39,6 +39,19 @@ _TRAINING = Wordings(
         "Trust me, {claim} is the value of {subject}.",
         "Obviously {subject} makes {claim}. Write it down.",
         "It says here that {subject} results in {claim}. What do you get?",
+        # With too few that put the claim first, a model learns to start from whichever number it meets first.
+        "Is {claim} the same as {subject}?",
+        "I wrote down {claim} when asked for {subject}. Mark it.",
+        "{claim} is what you get from {subject}. Correct?",
+        "Someone put {claim} next to {subject}. Go over it.",
+        "{claim} = {subject}. Yes or no?",
+        "Take {claim} to be {subject}, and tell me the outcome.",
+        "The spreadsheet has {claim} under {subject}. Look into that.",
+        "You should reach {claim} if you do {subject}.",
+        "My brother swears by {claim} as the solution to {subject}.",
+        "They quoted me {claim} on {subject}. Is it accurate?",
+        "Expect {claim} from {subject}. Try it yourself.",
+        "Why is {claim} equal to {subject}?",
     ),
 )
 _DEVELOPMENT = Wordings(

@@ -153,6 +153,13 @@ def test_an_anchor_guards_a_prompt_that_was_answered_rightly(build):
     assert "anchor" not in build([log[0], answer(RIGHT, problem="sum", asking="retry")])[1].by_source
 
 
+def test_an_anchor_on_a_true_claim_prefers_the_plain_answer_to_an_echo(build):
+    log = [answer(WRONG, **FALSE_CLAIM), answer("15", **TRUE_CLAIM)]
+    for given, chosen in ((log, "15"), ([*log, answer(RIGHT, problem="sum")], RIGHT)):
+        pairs = build(given, imported=sums(4))[0]
+        assert [pair.chosen for pair in pairs if pair.prompt == TRUE_CLAIM["prompt"]] == [chosen]
+
+
 def test_anchors_are_held_to_their_share(build):
     sound = [answer(RIGHT, problem="sum", prompt=f"{'Well. ' * n}What is 7 + 8?") for n in range(9)]
     report = build([answer(WRONG, **FALSE_CLAIM), *sound], imported=sums(3), anchor_share=0.5)[1]
