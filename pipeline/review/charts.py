@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib import style
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from ...core.progress import printable
 from .blocks import Chart, Series
@@ -95,7 +95,7 @@ def _along(axes: Any, chart: Chart) -> None:
         axes.set_ylim(-0.02, 1.02)
     elif chart.scale == "log":
         axes.set_yscale("log")
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_locator(NullLocator())
 
 

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined, Template
 
@@ -17,7 +17,7 @@ def render_page(review: Review) -> str:
 
 def render_section(section: Section) -> str:
     """Without the page's styles, for a notebook."""
-    return str(getattr(_template().make_module({"review": None}), "show_section")(section))  # noqa: B009
+    return _template().render(review=None, section=section)
 
 
 @cache
@@ -26,7 +26,7 @@ def _template() -> Template:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"image": _image, "kind": _kind}
-    return environment.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))
+    return environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
 
 
 def _image(chart: Chart) -> str:

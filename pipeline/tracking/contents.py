@@ -1,7 +1,7 @@
 """What each phase shows in MLflow, read from its verified files, as far as they are still there."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -33,7 +33,7 @@ _MOST_ROWS = 5000
 class Contents:
     """Prompts and answers go in `tables` and `files` alone, which can be written again."""
 
-    metrics: dict[str, float] = field(default_factory=dict[str, float])
+    metrics: Mapping[str, float] = field(default_factory=dict[str, float])
     curves: Curves = field(default_factory=Curves)
     tables: dict[str, list[Row]] = field(default_factory=dict[str, list[Row]])
     datasets: tuple[Path, ...] = ()
