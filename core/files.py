@@ -49,10 +49,10 @@ def staged(target: Path) -> Generator[Path]:
         discard(scratch)
 
 
-def leftovers(folder: Path) -> list[Path]:
+def leftovers(folder: Path, *, deep: bool = True) -> list[Path]:
     """What `staged` left below a folder when its process was killed."""
-    found = list(folder.rglob(f".*{_PARTIAL}"))
-    return [path for path in found if set(found).isdisjoint(path.parents)]
+    found = set((folder.rglob if deep else folder.glob)(f".*{_PARTIAL}"))
+    return sorted(path for path in found if path.is_dir() and found.isdisjoint(path.parents))
 
 
 def discard(scratch: Path) -> None:

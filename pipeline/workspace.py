@@ -3,6 +3,7 @@
 import gc
 import os
 import shutil
+import time
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from ..core.errors import InputError, VerdigrisError
-from ..core.files import staged
+from ..core.files import leftovers, staged
 from ..core.records import ModelVersion, Reply, Task
 from ..core.relocation import has_store, open_store
 from ..core.settings.root import Settings
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from .unattended.meter import Meter
 
 _RESERVE_BYTES = 2**21
+_LONGEST_WRITE_SECONDS = 600
 
 
 class BusyError(VerdigrisError):
@@ -107,6 +109,13 @@ class Workspace:
 
     def release_reserve(self) -> None:
         (self.root / "reserve").unlink(missing_ok=True)
+
+    def leftovers(self) -> list[Path]:
+        """Half-written files of runs that were killed. Only under the lock is none of them being written."""
+        found = [path for name in ("cycles", "adapters", "baselines") for path in leftovers(self.root / name)]
+        # The scheduler and the gateway write beside those folders, and take no lock.
+        settled = time.time() - _LONGEST_WRITE_SECONDS
+        return found + [path for path in leftovers(self.root, deep=False) if path.stat().st_mtime < settled]
 
     @contextmanager
     def locked(self) -> Generator[None]:

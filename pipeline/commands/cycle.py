@@ -85,6 +85,7 @@ def cycle(
     from ..cycle import rolling_out, run_cycle
     from ..display import stdout
     from ..unattended.budget import Idle
+    from ..unattended.meter import Meter
 
     workspace = workspace_from(config, overrides)
     # Unwinding charges the time, closes the run in MLflow, and is not reported as a crash.
@@ -99,7 +100,9 @@ def cycle(
         outcome = "rolling_out"
     finally:
         signal.signal(signal.SIGTERM, earlier)
-    _report(current, _follow(current) if wait and outcome == "rolling_out" else outcome, "rollout")
+    outcome = _follow(current) if wait and outcome == "rolling_out" else outcome
+    with Meter(workspace, heeds_pause=False, resumable=False).running():  # A diagnosis asks the model too.
+        _report(current, outcome, "rollout")
 
 
 def _follow(cycle: "Cycle") -> "Outcome | None":

@@ -5,6 +5,7 @@ from datetime import datetime
 from sqlalchemy import insert, select, update
 
 from ...core.database import writing
+from ...core.errors import ExitStatus, VerdigrisError
 from ...core.records import Record
 from ...core.settings.schedule import BudgetSettings, ScheduleSettings
 from ...core.store import Event, Store
@@ -14,8 +15,10 @@ from ...core.tables.schedule import spending
 PAUSE, RESUME = "schedule_pause", "schedule_resume"
 
 
-class Idle(Exception):
+class Idle(VerdigrisError):
     """There is nothing to do now, or nothing more may be done today. This is no failure."""
+
+    exit_status = ExitStatus.DONE
 
 
 class Spent(Record):

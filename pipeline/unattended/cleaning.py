@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import select
 
-from ...core.files import discard, leftovers
+from ...core.files import discard
 from ...core.rollouts import Rollouts
 from ...core.tables.cycles import cycles, deployments
 from ...inference.adapter_files import WEIGHTS
@@ -41,9 +41,7 @@ def clean(workspace: Workspace, actor: str, *, dry_run: bool) -> list[Waste]:
 
 def _unwanted(workspace: Workspace) -> Iterator[tuple[Kind, Path]]:
     root, store = workspace.root, workspace.store
-    for folder in ("cycles", "adapters", "baselines"):
-        yield from (("leftover", path) for path in leftovers(root / folder))
-    yield from (("leftover", path) for path in root.glob(".reserve.*"))
+    yield from (("leftover", path) for path in workspace.leftovers())
     fields = {row["field"] for row in store.rows(select(cycles.c.field).union(select(deployments.c.field)))}
     if not fields:  # A store that knows no cycle is not the one that these adapters belong to.
         return

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from ...core.errors import InputError, VerdigrisError
-from ...core.files import is_disk_full
+from ...core.files import discard, is_disk_full
 from ...core.store import Event
 from ...core.tables.cycles import events
 from ..webhook import deliver_events
@@ -59,12 +59,15 @@ def marked_running(workspace: Workspace) -> Generator[None]:
 
 
 def note_killed(workspace: Workspace) -> None:
+    """Call it under the lock. The run's half-written files go too."""
+    for scratch in workspace.leftovers():
+        discard(scratch)
     note_failure(workspace, "It was killed, perhaps for want of memory. The next run resumes it.")
     (workspace.root / _RUNNING).unlink(missing_ok=True)
 
 
-def note_failure(workspace: Workspace, reason: str) -> None:
-    """A fault that every run meets is told once a day."""
+def note_failure(workspace: Workspace, reason: str, *, unless_told: bool = False) -> None:
+    """A fault that every run meets is told once a day. With `unless_told`, any failure counts as the same."""
     with suppress(SQLAlchemyError, VerdigrisError, OSError):  # The store may be what failed.
         if not workspace.exists:
             return
@@ -72,7 +75,8 @@ def note_failure(workspace: Workspace, reason: str) -> None:
         cycle = next((last.number for last in store.cycles()[-1:] if last.outcome is None), None)
         query = select(events).where(events.c.actor == "cycle").order_by(events.c.number.desc()).limit(1)
         if not any(
-            (last.action, last.reason, last.cycle) == ("failure", reason, cycle)
+            last.action == "failure"
+            and (unless_told or (last.reason, last.cycle) == (reason, cycle))
             and last.time > store.clock() - _REMINDER_SECONDS
             for last in map(Event.model_validate, store.rows(query))
         ):

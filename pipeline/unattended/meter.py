@@ -25,8 +25,8 @@ _RUNNING_COSTS = ("hours", "cost")
 
 
 class Meter:
-    def __init__(self, workspace: Workspace, *, heeds_pause: bool) -> None:
-        self._workspace, self._heeds_pause = workspace, heeds_pause
+    def __init__(self, workspace: Workspace, *, heeds_pause: bool, resumable: bool = True) -> None:
+        self._workspace, self._heeds_pause, self._resumable = workspace, heeds_pause, resumable
         self.budget = Budget(workspace.store, workspace.settings.schedule)
         self._charged_until = time.monotonic()
 
@@ -53,7 +53,10 @@ class Meter:
     ) -> list[Reply]:
         """Under a limit, in parts that are kept: a phase that costs more than a day allows still ends."""
         workspace, limits = self._workspace, self.budget.limits
-        if all(limit is None for limit in (limits.calls, limits.tokens, limits.hours, limits.cost)):
+        if {limits.calls, limits.tokens, limits.hours, limits.cost} == {None}:
+            return self._paid(answer, tasks)
+        if not self._resumable:
+            self.require("calls", "tokens")
             return self._paid(answer, tasks)
         key = digest(tasks, request, workspace.decoding, workspace.settings.seed)[:32]
         replies: list[Reply] = []

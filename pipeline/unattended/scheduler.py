@@ -10,12 +10,13 @@ from datetime import UTC, datetime
 
 from filelock import Timeout
 
+from ...core.errors import ExitStatus
 from ...core.files import write_record
 from ...core.progress import notice
 from ..webhook import deliver_events
 from ..workspace import BusyError, Workspace
 from .facts import diary_file, read_diary, scheduler_lock
-from .failures import note_killed
+from .failures import note_failure, note_killed
 from .timetable import next_run
 
 # Sleeping is short, since the clock may be set, and a machine's own sleep is not counted.
@@ -87,8 +88,11 @@ class Scheduler:
             return None
         notice(f"The cycle ended with status {status}.")
         if child.returncode < 0:
-            note_killed(self._workspace)
-            deliver_events(self._workspace)
+            with suppress(BusyError, OSError), self._workspace.locked():  # Or the next run finds its mark.
+                note_killed(self._workspace)
+        elif status == ExitStatus.BAD_INPUT:  # A run that cannot read its settings has no store to tell.
+            note_failure(self._workspace, "Its settings could not be used.", unless_told=True)
+        deliver_events(self._workspace)
         return status
 
     def _write(self, **changes: object) -> None:

@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, datetime, tzinfo
 
-from apscheduler.triggers.base import BaseTrigger
 from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
 from apscheduler.triggers.interval import IntervalTrigger
@@ -29,19 +28,15 @@ def next_run(settings: ScheduleSettings, last: datetime | None, now: datetime) -
         interval = IntervalTrigger(seconds=int(settings.interval.total_seconds()), timezone=UTC)
         return (interval.get_next_fire_time(last, now) if last else None) or now
     try:
-        since = min(last or now, now)
-        due = _cron(settings.cron, settings.zone).get_next_fire_time(since, datetime.max.replace(tzinfo=UTC))
-        if due is None:
-            raise ValueError("no such day ever comes")
+        return _next_by_cron(settings.cron, settings.zone, min(last or now, now)).astimezone(UTC)
     except ValueError as error:
         raise InputError(
             f'schedule.cron: cannot use "{settings.cron}" ({error}). Give minute, hour, day, month and '
             'weekday, such as "0 3 * * 1-5".'
         ) from error
-    return due.astimezone(UTC)
 
 
-def _cron(expression: str, zone: tzinfo | None) -> BaseTrigger:
+def _next_by_cron(expression: str, zone: tzinfo | None, since: datetime) -> datetime:
     parts = _NICKNAMES.get(expression.strip(), expression).lower().split()
     if len(parts) != 5:
         raise ValueError(f"{len(parts)} fields and not 5")
@@ -52,10 +47,16 @@ def _cron(expression: str, zone: tzinfo | None) -> BaseTrigger:
             minute=minute, hour=hour, day=days, month=month, day_of_week=weekdays, timezone=zone
         )
 
-    if day.startswith("*") or weekday.startswith("*"):
-        return on(day, _weekdays(weekday))
-    # Where both are given, cron runs on either. APScheduler would want both at once.
-    return OrTrigger([on(day, "*"), on("*", _weekdays(weekday))])
+    # Where a day and a weekday are both given, cron runs on either. APScheduler would want both at once.
+    either = not (day.startswith("*") or weekday.startswith("*"))
+    weekdays = _weekdays(weekday)
+    trigger = OrTrigger([on(day, "*"), on("*", weekdays)]) if either else on(day, weekdays)
+    due: datetime | None = since
+    while due := trigger.get_next_fire_time(due, datetime.max.replace(tzinfo=UTC)):
+        # When summer time ends an hour comes twice, and cron runs a fixed time in it once.
+        if hour.startswith("*") or due.replace(fold=0).timestamp() >= due.timestamp():
+            return due
+    raise ValueError("no such day ever comes")
 
 
 def _weekdays(field: str) -> str:

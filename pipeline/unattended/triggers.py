@@ -38,7 +38,9 @@ def record_trigger(cycle: Cycle, reason: str) -> None:
 
 
 def settings_digest(cycle: Cycle) -> str:
-    return digest(cycle.workspace.settings.model_dump(exclude={"schedule", "tracking", "serve"}))
+    """Of those that the pairs depend on."""
+    later = {"schedule", "tracking", "serve", "train", "gate", "rollout"}
+    return digest(cycle.workspace.settings.model_dump(exclude=later))
 
 
 def is_under_way(cycle: Cycle) -> bool:

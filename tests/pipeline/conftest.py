@@ -2,6 +2,8 @@
 
 import json
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -38,6 +40,36 @@ def mistaken_model(tmp_path_factory, tiny_model, make_tokenizer):
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_real_webhook(monkeypatch):
+    monkeypatch.delenv("VERDIGRIS_WEBHOOK_URL", raising=False)
+    monkeypatch.delenv("VERDIGRIS_WEBHOOK_SECRET", raising=False)
+
+
+@pytest.fixture
+def receiver(monkeypatch, no_real_webhook):
+    """The configured webhook. `answer` gives each call's status, and `heard` has those that got a 200."""
+    state = SimpleNamespace(heard=[], raw=[], answer=lambda: 200)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if (status := state.answer()) == 200:
+                state.heard.append(json.loads(body))
+                state.raw.append((self.headers, body))
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("VERDIGRIS_WEBHOOK_URL", f"http://127.0.0.1:{server.server_port}/hook/s3cret")
+        yield state
+        server.shutdown()
 
 
 @pytest.fixture

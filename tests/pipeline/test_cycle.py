@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from verdigris.core.store import Store
 from verdigris.data.readers.preferences import read_pairs
 from verdigris.pipeline.tracking.location import silence_mlflow
 
@@ -101,12 +102,15 @@ def test_a_model_trained_on_wrong_labels_is_rejected_and_blue_is_untouched(
     )
     result = verdigris("cycle")
     assert (result.status, ran(result)) == (3, PHASES[:-1]), result.out + result.err
-    assert "GREEN is worse than BLUE" in result.out
+    assert "GREEN is worse than BLUE" in result.out and "Diagnosis" in result.out
+    (event,) = Store(Path("work/state.db")).events()[:1]
+    assert event.action == "rejected" and "GREEN is worse than BLUE" in event.reason
     assert (status(verdigris)["adapter"], status(verdigris)["deployments"]) == (None, [])
     assert alias(mlflow(), "blue").startswith("base-")
 
     again = verdigris("cycle")
-    assert (again.status, ran(again)) == (3, [])
+    assert (again.status, ran(again)) == (0, []) and "ended as rejected, and nothing has changed" in again.out
+    assert verdigris("gate").status == 3
     retried = verdigris("cycle", "--set", "train.epochs=1")
     assert ran(retried) == ["train", "gate"]
     assert json.loads((CYCLE / "decision.json").read_text())["attempt"] == 2
