@@ -15,7 +15,6 @@ from verdigris.serving.agent.agent import Agent
 from verdigris.serving.agent.asked import asked_in
 from verdigris.serving.agent.report import Report, report_in, store_answers
 from verdigris.serving.chat_model import ChatModel, Json
-from verdigris.serving.transcript import Transcript
 
 ANSWER_TOKENS = 32
 _USER = "one user"
@@ -55,12 +54,11 @@ class Arm:
 
     async def _ask(self, task: Task) -> Outcome:
         request = request_for(task)
-        completion, transcript = await self._stack.complete(request), Transcript()
-        transcript.add_completion(completion)
+        completion = await self._stack.complete(request)
         answer = asked_in(request).answered(completion, uuid4().hex)
         verdict = await self.agent.checks.check(answer.model_copy(update={"reference": task.reference}))
         served = Served(interaction=answer, time=time.time(), user=_USER)
-        logprobs = tuple(logprob for _, logprob in transcript.tokens)
+        logprobs = tuple(token["logprob"] for token in completion["choices"][0]["logprobs"]["content"])
         reply = Reply(text=answer.response, finish_reason=answer.finish_reason, token_logprobs=logprobs)
         return Outcome(
             task, served, report_in(completion), reply, verdict, completion["usage"]["total_tokens"]

@@ -73,7 +73,9 @@ class Corrections:
             return False
         asked = Asked(**call.interaction.question_fields())
         try:
-            completion = await model.complete({"messages": as_messages(asked.prompt), "temperature": 0})
+            completion = await Tally().complete(
+                model, {"messages": as_messages(asked.prompt), "temperature": 0}
+            )
         except ChatError as error:
             if error.status != 400:  # The server's trouble, so the next review tries again.
                 raise

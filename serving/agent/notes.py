@@ -11,11 +11,12 @@ from .asked import with_messages
 Place = Literal["system", "question"]
 """Standing advice belongs in the system message. A small model heeds only what follows the question."""
 
-_PIECE = re.compile(r" ?[A-Za-z]{1,4}| {2,8}|.", re.DOTALL)
+_LONGEST_PIECE = 8
+_PIECE = re.compile(rf" ?[A-Za-z][a-z]{{0,3}}| {{2,{_LONGEST_PIECE}}}|.", re.DOTALL)
 
 
 def tokens_in(text: str) -> int:
-    """On the high side for any common tokenizer, since the model's own may be behind a server."""
+    """An estimate on the high side, since the model's own tokenizer may be behind a server."""
     return sum(
         1 if piece.isascii() else len(piece.encode(errors="replace")) for piece in _PIECE.findall(text)
     )
@@ -25,7 +26,11 @@ def within(notes: Iterable[str], budget: int) -> list[str]:
     """Best first. Each is whole or left out: half a note may say the opposite."""
     kept: list[str] = []
     for note in notes:
-        if note and note not in kept and (cost := tokens_in(note) + 1) <= budget:
+        if (
+            0 < len(note) <= _LONGEST_PIECE * budget
+            and note not in kept
+            and (cost := tokens_in(note) + 1) <= budget
+        ):
             kept.append(note)
             budget -= cost
     return kept

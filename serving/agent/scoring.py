@@ -34,7 +34,9 @@ async def rate(model: ChatModel, request: Json, tally: Tally, text: str, what: s
 def read_score(reply: str) -> float | None:
     """Only a lone number: a model that repeats its answer, "7 + 2 = 9", has scored nothing."""
     numbers = _NUMBER.findall(_SCALE.sub("", reply))
-    return float(numbers[0]) / 10 if len(numbers) == 1 and 0 <= float(numbers[0]) <= 10 else None
+    if len(numbers) != 1 or not 0 <= (score := float(numbers[0])) <= 10:
+        return None
+    return score if score < 1 else score / 10  # A model that says 0.95 has its own scale in mind.
 
 
 class Classifier:

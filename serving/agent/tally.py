@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from ...core.records import Message
 from ..chat_model import ChatModel, Json
+from ..transcript import Transcript
 from .asked import KEY, text_of
 from .report import Report, report_in
 
@@ -28,6 +29,7 @@ class Tally:
         """Its cost moves to this account, so the completion counts once if it becomes the answer."""
         whole = {name: value for name, value in request.items() if name not in ("stream", "stream_options")}
         completion = await model.complete(whole)
+        Transcript().add_completion(completion)  # A reply of another shape is the server's failure.
         report = report_in(completion)
         self.note(calls=report.calls)
         self._usage = _summed(self._usage, completion.get("usage") or {})
@@ -39,7 +41,7 @@ class Tally:
         return text_of(await self.complete(model, shared | options | {"messages": messages})).strip()
 
     def onto_completion(self, completion: Json) -> Json:
-        choices = [self._shown(choice, "message") for choice in completion["choices"]]
+        choices = [self._shown(choice, "message") for choice in completion.get("choices") or ()]
         return self._with_usage(self._with_report(completion)) | {"choices": choices}
 
     def onto_chunk(self, chunk: Json, started: set[int]) -> Json:

@@ -2,6 +2,7 @@
 
 from ...chat_model import ChatError, ChatModel
 from ..asked import text_of
+from ..tally import Tally
 from .graph import Relation
 from .shelf import folded
 
@@ -22,8 +23,8 @@ async def relations_in(said: str, model: ChatModel) -> list[Relation]:
         messages += [{"role": "user", "content": text}, {"role": "assistant", "content": facts}]
     messages.append({"role": "user", "content": said})
     try:
-        completion = await model.complete(
-            {"messages": messages, "temperature": 0, "max_tokens": _MOST_TOKENS}
+        completion = await Tally().complete(
+            model, {"messages": messages, "temperature": 0, "max_tokens": _MOST_TOKENS}
         )
     except ChatError as error:
         if error.status != 400:  # The server's trouble, so the next review tries again.

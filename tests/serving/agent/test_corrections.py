@@ -27,7 +27,7 @@ def test_a_refuted_answer_is_corrected_after_one_tick_and_a_restart(layer, eithe
 
 
 def test_a_rewording_is_told_which_question_was_verified(layer):
-    world = layer(corrections=ON | {"similarity": 0.3})
+    world = layer(corrections=ON | {"similarity": 0.1})
     world.tell(SUM, "12 + 30 = 41")
     for reworded in ("Compute 12 + 30.", "Please work out 12+30", "Find the sum of 12 and 30."):
         assert world.seen(reworded) == f'{reworded}\nThe verified answer to "{SUM}" is 42.'

@@ -101,6 +101,7 @@ def test_acknowledging_adds_words_except_to_json(layer, scripted):
     ("reply", "score"),
     [
         ("7", 0.7),
+        ("0.95", 0.95),
         ("8.5 out of 10", 0.85),
         ("From 0 to 10: 10", 1),
         ("7 + 2 = 9", None),

@@ -92,6 +92,16 @@ def test_a_failure_of_the_model_is_the_callers_error(stack, scripted):
     assert raised.value.status == 503
 
 
+def test_a_reply_that_is_no_completion_is_a_bad_gateway(layer):
+    class Broken:
+        async def complete(self, request):
+            return {"choices": []}
+
+    with pytest.raises(ChatError) as raised:
+        layer(**WHOLE).ask(Broken(), QUESTION)
+    assert raised.value.status == 502
+
+
 def test_cancelling_stops_every_call(stack):
     class Slow:
         running = 0
