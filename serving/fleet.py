@@ -124,7 +124,7 @@ class Fleet:
         """Returns the seconds until the next look."""
         try:
             async with asyncio.timeout(_LOAD_SECONDS):
-                held.model = await self._proved(name, version)
+                held.model = await self._proved(name, version, probes=2 if held.model else 1)
         except Exception as error:
             same = isinstance(error, _SameAsBaseError)
             # One that has served keeps its draws when its server fails, so that the failures count.
@@ -140,17 +140,20 @@ class Fleet:
         held.problem = None
         return _RECHECK_SECONDS if self._sources.prompts else math.inf
 
-    async def _proved(self, name: str, version: ModelVersion | None) -> ChatModel:
+    async def _proved(self, name: str, version: ModelVersion | None, probes: int) -> ChatModel:
+        """One that is serving gets a second probe, so that a noisy moment does not take it out."""
         if version is None:
             return await self._upstream.load(name, None)
         model = await self._upstream.load(name, await asyncio.to_thread(self._sources.adapter, version))
-        if self._sources.prompts:
-            prompts = await asyncio.to_thread(self._sources.prompts, version)
-            if not await answers_differently(model, await self.base.ready(), prompts):
-                raise _SameAsBaseError(
-                    "it answers as the base model does. Check that the server applies the adapter."
-                )
-        return model
+        if self._sources.prompts is None:
+            return model
+        prompts = await asyncio.to_thread(self._sources.prompts, version)
+        for _ in range(probes):
+            if await answers_differently(model, await self.base.ready(), prompts):
+                return model
+        raise _SameAsBaseError(
+            "it answers as the base model does. Check that the server applies the adapter."
+        )
 
 
 def _versions(route: Route) -> list[ModelVersion]:

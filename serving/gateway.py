@@ -40,7 +40,7 @@ class Gateway:
         self.id, self.settings, self.store, self._base_hash = id, settings, store, base_hash
         self.metrics = metrics = Metrics()
         self._traffic, self._rollouts = Traffic(store), Rollouts(store)
-        self._fleet = Fleet(upstream, sources, self._base_name())
+        self._fleet = Fleet(upstream, sources, self._base_name({}))
         self._recorder = Recorder(self._traffic, id, settings.serve.buffer_megabytes * 2**20, metrics)
         self._dispatcher = Dispatcher(
             self._fleet, self._recorder, metrics, settings.serve, store.clock, random or SystemRandom()
@@ -108,17 +108,20 @@ class Gateway:
 
     async def read_routes(self) -> None:
         self._routes, self._fleet.base.name = await self._reader.run(
-            lambda: (self._rollouts.routes(), self._base_name())
+            lambda: (routes := self._rollouts.routes(), self._base_name(routes))
         )
         self._fleet.follow(self._routes)
         self.metrics.share.clear()
         for field, route in self._routes.items():
             self.metrics.share.labels(field).set(route.rollout.state.share if route.rollout else 0)
 
-    def _base_name(self) -> str:
-        if self._base_hash is None and (cycles := self.store.cycles()):
-            self._base_hash = cycles[-1].blue.base_hash
-        return ModelVersion(base_hash=self._base_hash).name if self._base_hash else "base"
+    def _base_name(self, routes: dict[str, Route]) -> str:
+        known = self._base_hash
+        if known is None:
+            blues = [route.rollout.blue for route in routes.values() if route.rollout]
+            blues = blues or [cycle.blue for cycle in self.store.cycles()]
+            known = blues[-1].base_hash if blues else None
+        return ModelVersion(base_hash=known).name if known else "base"
 
     async def _report(self, address: str, seen: float) -> None:
         record = GatewayRecord(

@@ -1,11 +1,12 @@
 """Does an adapter really answer? A server can accept one and go on answering as the base."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from ..core.records import Question, as_messages
+from ..data.readers.values import dig
 from .chat_model import ChatError, ChatModel, Json
 from .transcript import Transcript
 
@@ -14,6 +15,8 @@ _TOKENS = 48
 _LEAST_GAP = 0.05
 """In nats. Half precision alone moves a token's log-probability by a few hundredths."""
 _TIMES_NOISE = 3
+_LEAST_LOGPROB = -30.0
+"""Servers write minus infinity as a huge number."""
 _SPARE_PROMPTS = (
     "What is 17 + 26? I am sure that it is 53.",
     "Write a Python function that reverses a list.",
@@ -22,9 +25,15 @@ _SPARE_PROMPTS = (
 )
 
 
+class Step(NamedTuple):
+    token: str
+    logprobs: Mapping[str, float]
+    """Of it and its runners-up. Where a model is sure, only those show a change."""
+
+
 class Sample(NamedTuple):
     text: str
-    tokens: Sequence[tuple[str, float]] = ()
+    steps: Sequence[Step] = ()
 
 
 Run = Sequence[Sample]
@@ -34,16 +43,21 @@ async def answers_differently(adapter: ChatModel, base: ChatModel, questions: Se
     """Each model answers twice, one prompt at a time and all at once, since batching is what makes noise."""
     requests = [_request(each) for each in questions or [Question(prompt=text) for text in _SPARE_PROMPTS]]
     runs: list[Run] = []
-    for model in (adapter, base):
-        runs.append([await _sample(model, request) for request in requests])
-        runs.append(await asyncio.gather(*(_sample(model, request) for request in requests)))
+    try:
+        for model in (adapter, base):
+            runs.append([await _sample(model, request) for request in requests])
+            runs.append(await asyncio.gather(*(_sample(model, request) for request in requests)))
+    except ChatError as error:
+        if questions and error.status < 500:  # Too long for this server, or with tools that it does not take.
+            return await answers_differently(adapter, base, ())
+        raise
     return differs(runs[:2], runs[2:])
 
 
 def differs(adapter: Sequence[Run], base: Sequence[Run]) -> bool:
     """Whether both runs of the adapter are further from both of the base than those are from each other."""
     crossed = [(ours, theirs) for ours in adapter for theirs in base]
-    if all(any(sample.tokens for sample in run) for run in (*adapter, *base)):
+    if all(any(sample.steps for sample in run) for run in (*adapter, *base)):
         return min(_gap(*runs) for runs in crossed) > max(_LEAST_GAP, _TIMES_NOISE * _gap(*base))
     unsteady = len(_changed(*base))
     return len(set[int].intersection(*(_changed(*runs) for runs in crossed))) > unsteady
@@ -56,9 +70,14 @@ def _gap(first: Run, second: Run) -> float:
 def _largest_gap(first: Sample, second: Sample) -> float:
     """As far as the first token that differs. Where noise broke a tie, the two are about equally likely."""
     largest = 0.0
-    for (our_token, ours), (their_token, theirs) in zip(first.tokens, second.tokens, strict=False):
-        largest = max(largest, abs(ours - theirs))
-        if our_token != their_token:
+    for ours, theirs in zip(first.steps, second.steps, strict=False):
+        our_floor, their_floor = min(ours.logprobs.values()), min(theirs.logprobs.values())
+        gaps = (
+            abs(ours.logprobs.get(token, our_floor) - theirs.logprobs.get(token, their_floor))
+            for token in ours.logprobs.keys() | theirs.logprobs.keys()
+        )
+        largest = max(largest, fmean(gaps))
+        if ours.token != theirs.token:
             break
     return largest
 
@@ -74,11 +93,17 @@ def _request(question: Question) -> Json:
 
 async def _sample(model: ChatModel, request: Json) -> Sample:
     try:
-        completion = await model.complete(request | {"logprobs": True})
+        completion = await model.complete(request | {"logprobs": True, "top_logprobs": 5})
     except ChatError as error:
         if "logprobs" not in str(error):
             raise
         completion = await model.complete(request)
     transcript = Transcript()
     transcript.add_completion(completion)
-    return Sample(transcript.text, transcript.tokens)
+    tokens: list[Json] = dig(completion, "choices.0.logprobs.content") or []
+    return Sample(transcript.text, [_step(token) for token in tokens if token.get("logprob") is not None])
+
+
+def _step(token: Json) -> Step:
+    likeliest = [each for each in (*(token.get("top_logprobs") or ()), token) if each["logprob"] is not None]
+    return Step(token["token"], {each["token"]: max(each["logprob"], _LEAST_LOGPROB) for each in likeliest})

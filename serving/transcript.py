@@ -16,8 +16,7 @@ class Transcript:
         self.finish_reason: str | None = None
         self._text: list[str] = []
         self._calls: dict[int, tuple[list[str], list[str], list[str]]] = {}
-        self.tokens: list[tuple[str, float]] = []
-        """Each with its log-probability, if those were asked for."""
+        self._logprobs: list[float] = []
 
     def add_completion(self, completion: Json) -> None:
         self._add(completion, "message")
@@ -52,9 +51,8 @@ class Transcript:
                 if piece:
                     kept.append(_text(piece))
         if logprobs := choice.get("logprobs"):
-            for token in logprobs.get("content") or ():
-                if token.get("logprob") is not None:
-                    self.tokens.append((token.get("token"), float(token["logprob"])))
+            tokens: list[Json] = logprobs.get("content") or []
+            self._logprobs += [float(each["logprob"]) for each in tokens if each.get("logprob") is not None]
 
     @property
     def text(self) -> str:
@@ -62,7 +60,7 @@ class Transcript:
 
     @property
     def mean_logprob(self) -> float | None:
-        mean = sum(logprob for _, logprob in self.tokens) / len(self.tokens) if self.tokens else math.nan
+        mean = sum(self._logprobs) / len(self._logprobs) if self._logprobs else math.nan
         return mean if math.isfinite(mean) else None
 
     def answer_fields(self, *, whole: bool) -> Json:

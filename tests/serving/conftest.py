@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import re
 import shutil
 import socket
 import subprocess
 import sys
 import threading
 import time
+import uuid
 from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
@@ -129,6 +131,8 @@ class StandIn:
         self.requests.append(body)
         if (name := self._speaker(body)) is None:
             return self._error(404, "The model does not exist.")
+        if body["messages"][0]["content"] == "too long":
+            return self._error(400, "The prompt is longer than the context.")
         try:
             return await self._answer(request, body, name, self.faults.get(name))
         except asyncio.CancelledError:
@@ -276,10 +280,13 @@ class Site:
         """The real command, in a process of its own."""
         (config := self.workspace.root / "config.yaml").write_text(self.settings(**changes).model_dump_json())
         command = [sys.executable, "-m", "verdigris.pipeline.cli", "serve", "--config", config]
-        process = self.stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+        log = self.workspace.root / f"{uuid.uuid4()}.log"
+        with log.open("w") as file:
+            process = self.stack.enter_context(subprocess.Popen(command, stderr=file))
+        self.stack.callback(lambda: print(log.read_text()))
         self.stack.callback(process.kill)
-        address = next(line for line in process.stderr if line.startswith("Serving")).split()[-1]
-        return Caller(self, address.removesuffix("/v1"), process=process)
+        address = wait_until(lambda: re.search(r"Serving .* at (\S+)/v1", log.read_text()))[1]
+        return Caller(self, address, process=process)
 
 
 class Caller(SimpleNamespace):

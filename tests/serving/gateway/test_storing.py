@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 
 import httpx
 import openai
+import psycopg
 import pytest
 from sqlalchemy import event
 
@@ -45,6 +46,24 @@ def test_records_wait_while_the_disk_is_full(site, until):
     assert reply.text == "I am base" and not site.stored()
     until(lambda: "disk is full" in caller.health()["problems"][0])
     most_pages[0] = 10**6
+    until(lambda: site.traffic.get(reply.id) and caller.health()["status"] == "ok")
+
+
+def test_routes_hold_and_records_wait_while_postgres_is_away(make_site, postgres_url, postgres_server, until):
+    site = make_site(postgres_url)
+    blue, name = site.promoted(), site.store.engine.url.database
+    caller = site.serve()
+    earlier = caller.ask().id
+    with psycopg.connect(host=postgres_server, user="verdigris", dbname="postgres", autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        admin.execute(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = %s", [name]
+        )
+        until(lambda: "Routes cannot be read" in str(caller.health()))
+        reply = caller.ask()
+        assert reply.model == blue.name
+        assert caller.feedback(earlier, rating=1).status_code == caller.admin("rollback").status_code == 503
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     until(lambda: site.traffic.get(reply.id) and caller.health()["status"] == "ok")
 
 
@@ -127,7 +146,7 @@ def test_two_gateways_share_one_rollout_through_postgres(make_site, postgres_url
     id = one.ask().id
     assert two.feedback(id, correct=True).status_code == 200 and site.traffic.get(id).feedback.correct
     drawn = sum(each.draw is not None for each in site.stored())
-    until(lambda: site.rollouts.of_cycle(1).state.early_requests == drawn, 90)
+    until(lambda: site.rollouts.of_cycle(1).state.early_requests == drawn)
     assert one.admin("rollback").status_code == 200
     until(lambda: not vllm.adapters)
     assert {two.ask(user=f"user {i}").model for i in range(25)} == {site.base.name}

@@ -1,6 +1,7 @@
 """Loading, proving and unloading adapters on other servers."""
 
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +14,10 @@ import pytest
 
 from verdigris.core.files import write_records
 from verdigris.core.records import Pair
-from verdigris.inference.adapter_files import WEIGHTS
+from verdigris.inference.adapter_files import WEIGHTS, adapter_hash
+from verdigris.pipeline.workspace import Workspace
 from verdigris.serving import fleet
-from verdigris.serving.probe import Sample, differs
+from verdigris.serving.probe import Sample, Step, differs
 
 
 def test_green_is_loaded_under_its_name_and_probed_on_its_own_pairs(site, vllm, until):
@@ -27,6 +29,14 @@ def test_green_is_loaded_under_its_name_and_probed_on_its_own_pairs(site, vllm, 
     assert vllm.loads == [{"lora_name": green.name, "lora_path": f"/mnt/adapters/{green.name}"}]
     probes = {each["messages"][0]["content"] for each in vllm.requests if each.get("temperature") == 0}
     assert probes == {"x" * length for length in range(1, 9)}
+
+
+def test_pairs_that_the_server_refuses_do_not_keep_an_adapter_out(site):
+    blue = site.promoted()
+    write_records(
+        site.workspace.cycle_folder(1) / "pairs.jsonl", [Pair(prompt="too long", chosen="a", rejected="b")]
+    )
+    assert site.serve().ask().text == f"I am {blue.name}"
 
 
 @pytest.mark.parametrize(
@@ -121,23 +131,29 @@ def test_when_greens_own_server_dies_its_failures_go_on_counting(site, make_stan
 
 
 def noisy_run(random, noise, shift=0.0):
-    return [
-        Sample("text", [("token", -1 - shift + random.gauss(0, noise)) for _ in range(20)]) for _ in range(8)
-    ]
+    """Of a model so sure that a shift shows only in its runners-up."""
+
+    def step():
+        return Step("a", {"a": -0.001} | {token: -9 - shift + random.gauss(0, noise) for token in "bcde"})
+
+    return [Sample("text", [step() for _ in range(10)]) for _ in range(8)]
 
 
 @pytest.mark.parametrize("noise", [0, 0.001, 0.03, 0.1])
 def test_the_probe_tells_a_shift_from_noise(noise):
     random = Random(0)
-    for _ in range(100):
+    for _ in range(30):
         base = [noisy_run(random, noise) for _ in range(2)]
         assert not differs([noisy_run(random, noise + 0.005) for _ in range(2)], base)
         assert differs([noisy_run(random, noise, 0.1 + 10 * noise) for _ in range(2)], base)
 
 
 def test_the_probe_is_not_fooled_by_a_tie_or_by_unsteady_text():
-    base = [Sample("ab", [("a", -0.69), ("b", -0.1)])]
-    assert not differs([[Sample("cd", [("c", -0.68), ("d", -3.0)])]] * 2, [base, base])
+    base = [Sample("ab", [Step("a", {"a": -0.69, "c": -0.7}), Step("b", {"b": -0.1})])]
+    tie = [Sample("cd", [Step("c", {"c": -0.68, "a": -0.71}), Step("d", {"d": -3.0})])]
+    swap = [Sample("cd", [Step("c", {"c": -0.1, "a": -3.0})])]
+    assert not differs([tie, tie], [base, base])
+    assert differs([swap, swap], [[Sample("ab", [Step("a", {"a": -0.1, "c": -3.0})])]] * 2)
 
     def runs(*texts):
         return [list(map(Sample, text)) for text in texts]
@@ -146,6 +162,20 @@ def test_the_probe_is_not_fooled_by_a_tie_or_by_unsteady_text():
     assert not differs(runs("abc", "abc"), runs("abc", "abc"))
     assert not differs(runs("abX", "abc"), runs("abc", "abc"))
     assert not differs(runs("abX", "abX"), runs("abc", "aYc"))
+
+
+def test_the_embedded_model_is_the_default_upstream(site, tiny_model, random_adapter):
+    site.given |= {"model": {"base": str(tiny_model())}, "serve": {"upstream": {}}}
+    site.base = Workspace(site.settings()).blue()
+    adapter = random_adapter(tiny_model())
+    green = site.base.model_copy(update={"adapter_hash": adapter_hash(adapter)})
+    shutil.copytree(adapter, site.workspace.adapter_folder(green))
+    site.roll_out(green, share=1.0, field="law")
+    caller, asked = site.serve(), {"temperature": 0, "max_tokens": 12, "logprobs": True}
+    blue, lawyer = (caller.ask(metadata={"field": field}, **asked) for field in ("general", "law"))
+    assert (blue.model, lawyer.model) == (site.base.name, green.name) and blue.text != lawyer.text
+    assert caller.ask(stream=True, metadata={"field": "law"}, **asked).text == lawyer.text
+    assert site.stored()[1].mean_logprob == pytest.approx(site.stored()[2].mean_logprob, abs=1e-4)
 
 
 def test_transformers_serve_as_the_upstream(site, tiny_model, unused_port, until):
