@@ -42,7 +42,7 @@ def headline(cases: Mapping[str, Figures], source: str) -> Figures:
 
 def main() -> None:
     parser = options_parser(__doc__, CASES, runs=100)
-    parser.add_argument("--curves", type=int, default=20, help="Runs for each figure of label saving.")
+    parser.add_argument("--curves", type=int, default=32, help="Runs for each figure of label saving.")
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     options = parser.parse_args()
     path = options.shared / "data/gsm8k/model_solutions.jsonl"

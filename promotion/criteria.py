@@ -15,10 +15,10 @@ from .statistics import LEVEL, Floats, Mask, Mean, cluster_sums, clustered_mean,
 def utility_gain(paired: Paired, alpha: float, next_alpha: float) -> Criterion:
     gains, delta = paired.green.utility - paired.blue.utility, paired.delta
     best = float(max(paired.blue.worth.max(), paired.green.worth.max())) or 1.0
-    gain = clustered_mean(gains, paired.clusters, swing=best * paired.reach())
+    sampled = paired.reach() > 1
+    gain = clustered_mean(gains, paired.clusters, swing=best * paired.reach(), skewed=sampled)
     interval = gain.interval(1 - 2 * alpha)
     # Corrected predictions are lopsided where GREEN is overrated, so their signs cannot be flipped.
-    sampled = paired.reach() > 1
     p_value = gain.p_value() if sampled else sign_flip_p_value(cluster_sums(gains, paired.clusters))
     # The exact test is right for equal models. The interval also covers unlike models with equal means.
     real = p_value <= alpha and interval.low > 0

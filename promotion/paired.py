@@ -73,8 +73,8 @@ class Paired:
 
     def difference(self, gains: Floats, among: Mask | None = None, weights: Floats | None = None) -> Mean:
         """The mean of a column of GREEN minus BLUE."""
-        rows = _rows(among)
-        return clustered_mean(gains[rows], self.clusters[rows], weights, swing=self.reach(among))
+        rows, reach = _rows(among), self.reach(among)
+        return clustered_mean(gains[rows], self.clusters[rows], weights, swing=reach, skewed=reach > 1)
 
 
 def _rows(among: Mask | None) -> Mask | slice:

@@ -28,31 +28,45 @@ class Mean:
     value: float
     error: float
     clusters: int
+    skew: float = 0.0
+    """Of the mean itself. Hall's transformation of the t statistic allows for it."""
 
     def interval(self, level: float = LEVEL) -> Interval:
-        margin = float(stdtrit(max(self.clusters - 1, 1), (1 + level) / 2)) * self.error
+        quantile = float(stdtrit(max(self.clusters - 1, 1), (1 + level) / 2))
+        low, high = (self.value - self._statistic_at(end) * self.error for end in (quantile, -quantile))
         limit = max(1.0, abs(self.value))
-        return Interval(
-            low=max(self.value - margin, -limit), high=min(self.value + margin, limit), level=level
-        )
+        return Interval(low=max(low, -limit), high=min(high, limit), level=level)
+
+    def _statistic_at(self, quantile: float) -> float:
+        centred = quantile - self.skew / 6
+        root = math.cbrt(1 + self.skew * centred)
+        return centred * (3 / (root**2 + root + 1))
 
     def estimate(self) -> Estimate:
         return Estimate(value=self.value, interval=self.interval())
 
     def p_value(self) -> float:
         """Of the one-sided t test that the mean is above zero."""
-        return float(stdtr(max(self.clusters - 1, 1), -self.value / self.error))
+        t, skew = self.value / self.error, self.skew
+        return float(
+            stdtr(max(self.clusters - 1, 1), -(t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6))
+        )
 
     def growth_to_resolve(self, distance: float, tail: float) -> float:
         """How many times more items would show, with probability POWER, that the mean is `distance` away."""
         return float((ndtri(1 - tail) + ndtri(POWER)) * self.error / distance) ** 2
 
 
-def clustered_mean(values: Floats, clusters: Ints, weights: Floats | None = None, swing: float = 0.0) -> Mean:
+def clustered_mean(
+    values: Floats, clusters: Ints, weights: Floats | None = None, swing: float = 0.0, skewed: bool = False
+) -> Mean:
     """`swing` adds the variance of two more clusters, that far above and below the mean.
 
     Paired differences need it: two models that agreed on every item so far may still differ on the next.
     For right-or-wrong items this is close to Bonett and Price's adjusted interval.
+
+    Corrected predictions are `skewed`: a few large corrections offset many small errors, and a sample that is
+    short of them looks both better and surer than it is.
     """
     shares: Floats = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
     mean = float(np.average(values, weights=weights))
@@ -61,7 +75,8 @@ def clustered_mean(values: Floats, clusters: Ints, weights: Floats | None = None
     if count == 1:
         return Mean(mean, 1.0, 1)  # One cluster says nothing about spread.
     variance = count / (count - 1) * float(residuals @ residuals) + 2 * (swing / count) ** 2
-    return Mean(mean, math.sqrt(variance), count)
+    skew = float(np.sum(residuals**3)) / variance**1.5 if skewed else 0.0
+    return Mean(mean, math.sqrt(variance), count, skew)
 
 
 def cluster_sums(values: Floats, clusters: Ints) -> Floats:

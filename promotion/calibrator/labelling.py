@@ -91,7 +91,7 @@ def _most_instructive(calibrator: Calibrator, answers: Sequence[Signals], count:
         # The curvature does not depend on the label, so the covariance after it is known already.
         shift = covariance @ design[best] / math.sqrt(noise[best] + variance[best])
         overlap, staked = design @ shift, stakes @ shift
-        benefit += overlap * (overlap * (shift @ staked) - 2 * design @ (covariance @ staked))
+        benefit += overlap * (overlap * (shift @ staked) - design @ (2 * covariance @ staked))
         variance -= overlap**2
         covariance -= np.outer(shift, shift)
     return shortlist[picks].tolist()

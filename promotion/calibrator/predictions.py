@@ -87,7 +87,8 @@ def hindsight(observations: Sequence[Observation]) -> Estimate | None:
     reach = max(1 / each.prediction.label_probability if each.prediction else 1.0 for each in observations)
     # A regression on the coin's surprise, which a share that moves with drifting traffic does not bias.
     gains = (utility - utility.mean()) * surprise / np.mean(surprise**2)
-    return clustered_mean(gains, clusters, swing=reach / math.sqrt(np.mean(surprise**2))).estimate()
+    swing = reach / math.sqrt(np.mean(surprise**2))
+    return clustered_mean(gains, clusters, swing=swing, skewed=True).estimate()
 
 
 def _utility(observation: Observation) -> float:

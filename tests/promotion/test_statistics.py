@@ -103,3 +103,14 @@ def test_confidence_that_was_derived_from_the_verdict_is_recognised():
     assert not confidence_follows_verdict(np.full(60, 0.7), correct)
     assert not confidence_follows_verdict(honest, np.ones(60))
     assert not confidence_follows_verdict(np.array([0.9, 0.2, 0.8]), np.array([1.0, 0, 1]))
+
+
+def test_a_skewed_mean_holds_its_level_where_the_plain_t_test_does_not():
+    samples = 1 - 10.0 * (np.random.default_rng(0).random((3000, 100)) < 0.1)
+    plain, skewed = (
+        [clustered_mean(values, np.arange(100), swing=1.0, skewed=flag) for values in samples]
+        for flag in (False, True)
+    )
+    assert np.mean([mean.p_value() <= 0.04 for mean in plain]) > 0.05
+    assert np.mean([mean.p_value() <= 0.04 for mean in skewed]) < 0.04
+    assert all((mean.p_value() < 0.05) == (mean.interval(0.9).low > 0) for mean in skewed)
