@@ -60,8 +60,12 @@ def webhook_facts(store: Store) -> dict[str, Any] | None:
 def message(event: Event, name: str) -> dict[str, Any]:
     kind, headline = _KINDS[event.action]
     reason = redact_text(event.reason)[0][:_LONGEST_REASON]
-    place = [name, event.field != "general" and event.field, event.cycle and f"cycle {event.cycle}"]
-    text = f"{', '.join(part for part in place if part)}: {headline}. {reason}".strip()
+    place = [
+        name,
+        "" if event.field == "general" else event.field,
+        f"cycle {event.cycle}" if event.cycle else "",
+    ]
+    text = f"{', '.join(filter(None, place))}: {headline}. {reason}".strip()
     return {
         "id": event.number,
         "event": kind,

@@ -112,10 +112,10 @@ def _follow(cycle: "Cycle") -> "Outcome | None":
 
     notice(f"Waiting for live traffic to decide on {cycle.green.name}.")
     while True:
-        outcomes = {each.number: each.outcome for each in cycle.workspace.store.cycles()}
-        if outcomes[cycle.number] != "rolling_out":
+        (record,) = (each for each in cycle.workspace.store.cycles() if each.number == cycle.number)
+        if record.outcome != "rolling_out":
             deliver_events(cycle.workspace)
-            return outcomes[cycle.number]
+            return record.outcome
         time.sleep(_POLL_SECONDS)
 
 

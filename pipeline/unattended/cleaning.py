@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import select
 
@@ -15,11 +15,9 @@ from ..phases.phase import Cycle, CycleFiles
 from ..workspace import Workspace
 from .meter import REPLIES
 
-Kind = Literal["adapter", "MLflow's copy", "checkpoint", "leftover"]
-
 
 class Waste(NamedTuple):
-    kind: Kind
+    kind: str
     path: Path
     size: int
 
@@ -39,7 +37,7 @@ def clean(workspace: Workspace, actor: str, *, dry_run: bool) -> list[Waste]:
     return waste
 
 
-def _unwanted(workspace: Workspace) -> Iterator[tuple[Kind, Path]]:
+def _unwanted(workspace: Workspace) -> Iterator[tuple[str, Path]]:
     root, store = workspace.root, workspace.store
     yield from (("leftover", path) for path in workspace.leftovers())
     fields = {row["field"] for row in store.rows(select(cycles.c.field).union(select(deployments.c.field)))}

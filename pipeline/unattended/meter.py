@@ -33,7 +33,7 @@ class Meter:
     def require(self, *also: str) -> None:
         """Stop if the schedule is paused, or the day's time, money or one of `also` is used up."""
         if self._heeds_pause and (pause := pause_in_force(self._workspace.store)):
-            raise Idle(f"the schedule is paused ({pause.reason}). End that with `verdigris schedule resume`.")
+            raise Idle(f"the schedule is paused until `verdigris schedule resume`. {pause.reason}")
         self.budget.require(*_RUNNING_COSTS, *also)
 
     @contextmanager

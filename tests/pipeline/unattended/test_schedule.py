@@ -169,7 +169,7 @@ def test_the_command_runs_the_real_cycle_which_heeds_the_pause(workspace, verdig
     command = [sys.executable, "-m", "verdigris.pipeline.cli", "schedule", "--every", "1d", "-c", "mine.yaml"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as scheduler:
         try:
-            assert "the schedule is paused (An audit.)" in scheduler.stdout.readline()
+            assert "paused until `verdigris schedule resume`. An audit." in scheduler.stdout.readline()
         finally:
             scheduler.send_signal(signal.SIGINT)
     assert scheduler.returncode == 0
