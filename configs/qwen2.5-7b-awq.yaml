@@ -23,5 +23,4 @@ collect:
 train:
   learning_rate: 5.0e-5
   epochs: 3
-  micro_batch_tokens: 512
   max_length: 2048

@@ -11,7 +11,8 @@ from peft.tuners import lora
 from peft.utils import set_peft_model_state_dict
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from ..core.errors import InputError
 from .adapter_files import CONFIG, WEIGHTS
@@ -27,10 +28,16 @@ class _FusedLoraLinear(lora.Linear):
         name = self._active_adapter[0]
         if self._disable_adapters or name not in self.scaling:
             return self.base_layer(x)
-        down, up = (side[name].get_parameter("weight").to(x.dtype) for side in (self.lora_A, self.lora_B))
-        # The frozen product comes last and saves nothing, so recomputing activations stops short of it.
-        update = linear(linear(x.flatten(0, -2), down) * self.scaling[name], up)
-        return self.base_layer(x.flatten(0, -2)).add_(update).unflatten(0, x.shape[:-1])
+        sides: Any = self.lora_A[name], self.lora_B[name]
+        down, up = (side.weight.to(x.dtype) for side in sides)
+        rows, base = x.flatten(0, -2), self.base_layer
+        # The frozen product comes last, so recomputing activations stops short of it.
+        if x.is_cuda and isinstance(base, nn.Linear):
+            # cuBLAS adds its product to the update as it writes, which spares a pass over the output.
+            update = functional.linear(functional.linear(rows, down) * self.scaling[name], up, base.bias)
+            return update.addmm_(rows, base.weight.T).unflatten(0, x.shape[:-1])
+        update = linear(linear(rows, down) * self.scaling[name], up)
+        return base(rows).add_(update).unflatten(0, x.shape[:-1])
 
 
 class Adapters:
@@ -43,7 +50,8 @@ class Adapters:
         return name in getattr(self._network, "peft_config", {})
 
     def add(self, name: str, config: LoraConfig) -> None:
-        with warnings.catch_warnings():
+        # The first weights are drawn where they will be used: for a 7B model a CPU takes a second.
+        with warnings.catch_warnings(), self._network.device:
             warnings.filterwarnings("ignore", "Already found a `peft_config`|fan_in_fan_out")
             inject_adapter_in_model(config, self._network, name)
         self._layers = [module for module in self._network.modules() if isinstance(module, lora.LoraLayer)]
@@ -95,7 +103,9 @@ class Adapters:
 
     def weights(self, name: str, values: dict[str, Tensor] | None = None) -> dict[str, Tensor]:
         """The adapter's tensors, or `values` for its parameters, under PEFT's names."""
-        return get_peft_model_state_dict(self._network, values, name, save_embedding_layers=False)
+        if values is None:
+            return get_peft_model_state_dict(self._network, None, name, save_embedding_layers=False)
+        return {key.replace(f".{name}.", "."): value for key, value in values.items()}
 
     def save(self, name: str, values: dict[str, Tensor], folder: Path, base_name: str) -> None:
         config = replace(

@@ -6,9 +6,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .decode_cache import DecodeCache, RowPrefill, SharedPrefill
+from .cuda_graphs import recording
+from .decode_cache import DecodeCache, FixedSteps, RowPrefill, SharedPrefill
 from .model import LocalModel
 from .prefix_tree import PrefixTree, Tokens, group_by_prefix, shared_length
+
+# A recording costs a few steps' time. Until the next, finished rows and empty columns are still worked on.
+_RECORDED_STEPS = 64
+
+
+class _RecordedStep:
+    """One step as a CUDA graph, since a GPU runs a step several times as fast as Python launches it."""
+
+    def __init__(self, model: LocalModel, layout: FixedSteps) -> None:
+        self.layout = layout
+        self._tokens = torch.zeros_like(layout.positions)
+        with recording(model.device) as self._graph:
+            self._hidden = model.hidden_states(self._tokens, layout.positions, layout)
+
+    def run(self, tokens: Tensor) -> Tensor:
+        self.layout.catch_up()
+        self._tokens[: len(tokens)] = tokens
+        self._graph.replay()
+        return self._hidden[: len(tokens)]
 
 
 class PackedDecoder:
@@ -21,6 +41,7 @@ class PackedDecoder:
         self._prefix = prompts[0][:shared]
         self._rests = [prompt[shared:] for prompt in prompts]
         self._cache = DecodeCache(shared, [len(rest) for rest in self._rests], new_tokens, model.device)
+        self._recorded: _RecordedStep | None = None
 
     def start(self) -> Tensor:
         model, cache = self._model, self._cache
@@ -39,7 +60,13 @@ class PackedDecoder:
 
     def step(self, tokens: Tensor, finished: Tensor) -> tuple[Tensor, Tensor]:
         order = self._cache.retire(finished)
-        hidden = self._model.hidden_states(tokens[order], self._cache.positions, self._cache)
+        if self._model.device.type == "cpu":
+            hidden = self._model.hidden_states(tokens[order], self._cache.positions, self._cache)
+        else:
+            if self._recorded is None or self._recorded.layout.used_up:
+                self._recorded = None  # Its memory is free for the next.
+                self._recorded = _RecordedStep(self._model, self._cache.fixed_steps(_RECORDED_STEPS))
+            hidden = self._recorded.run(tokens[order])
         self._cache.advance()
         return order, self._logits(hidden)
 

@@ -14,8 +14,8 @@ from ..core.progress import notice
 from .checkpoint import Checkpoint
 
 
-def plain_weights(checkpoint: Checkpoint) -> Path:
-    """A folder that transformers loads with no quantization library."""
+def plain_weights(checkpoint: Checkpoint, device: str = "cpu") -> Path:
+    """A folder that transformers loads with no quantization library. `device` must hold its largest file."""
     if checkpoint.format == "plain":
         return checkpoint.folder
 
@@ -24,7 +24,7 @@ def plain_weights(checkpoint: Checkpoint) -> Path:
         try:
             # The converter draws several progress bars of its own, terminal or not.
             with redirect_stderr(io.StringIO()):
-                _convert(checkpoint, folder)
+                _convert(checkpoint, folder, device)
         except (KeyError, ValueError, RuntimeError, SafetensorError) as error:
             raise InputError(f"{checkpoint.name}: cannot dequantize these weights ({error}).") from error
 
@@ -35,7 +35,7 @@ def forget_plain_weights(checkpoint: Checkpoint) -> None:
     shutil.rmtree(cache_path("dequantized", checkpoint.hash), ignore_errors=True)
 
 
-def _convert(checkpoint: Checkpoint, out: Path) -> None:
+def _convert(checkpoint: Checkpoint, out: Path, device: str) -> None:
     from compressed_tensors.entrypoints.convert import (
         AutoAWQConverter,
         CompressedTensorsDequantizer,
@@ -48,5 +48,5 @@ def _convert(checkpoint: Checkpoint, out: Path) -> None:
     if checkpoint.format == "awq":
         source = out.with_name("repacked")
         converter = AutoAWQConverter.from_autoawq_config(quantization | {"version": "gemm"})
-        convert_checkpoint(checkpoint.folder, source, converter, device="cpu")
-    convert_checkpoint(source, out, CompressedTensorsDequantizer(source, dtype=torch.float16), device="cpu")
+        convert_checkpoint(checkpoint.folder, source, converter, device=device)
+    convert_checkpoint(source, out, CompressedTensorsDequantizer(source, dtype=torch.float16), device=device)

@@ -14,6 +14,8 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cp
 # Each row length makes new kernels, and by default oneDNN keeps 1,024 of them. One pass needs about 30.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "48")
 
+_PLAIN_RMS_NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm"}
+
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ weight.T + bias, outside autograd."""
@@ -56,7 +58,20 @@ class FrozenLinear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
+class _FusedRMSNorm(nn.Module):
+    """On a GPU, one kernel in place of eight, which also keeps no fp32 copy of x for backward."""
+
+    weight: Tensor
+    variance_epsilon: float
+
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.rms_norm(x, x.shape[-1:], self.weight, self.variance_epsilon)
+
+
 def use_fast_linears(network: nn.Module) -> None:
+    """And the norms that feed them."""
     for module in network.modules():
+        if type(module).__name__ in _PLAIN_RMS_NORMS and module.get_parameter("weight").is_cuda:
+            module.__class__ = _FusedRMSNorm
         if type(module) is nn.Linear and not module.weight.requires_grad:
             module.__class__ = FrozenLinear

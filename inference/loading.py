@@ -23,6 +23,7 @@ def load_network(checkpoint: Checkpoint, settings: ModelSettings, device: torch.
             dtype=choose_dtype(settings),
             device_map=device or choose_device(settings),
             trust_remote_code=False,
+            use_kernels=False,  # On a GPU, transformers would download compiled code from the hub and run it.
             use_safetensors=True,
             output_loading_info=True,
             ignore_mismatched_sizes=True,  # Reported below, with the missing ones.

@@ -1,6 +1,7 @@
 """Which device a model runs on, and in which number format."""
 
 import os
+from typing import Any
 
 import torch
 
@@ -24,3 +25,8 @@ def choose_dtype(settings: ModelSettings) -> torch.dtype:
     if choose_device(settings).type == "cpu":
         return torch.float32
     return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+
+
+def send(values: Any, device: torch.device, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """Numbers from the host as a tensor there. A plain copy would wait for all of a GPU's queued work."""
+    return torch.as_tensor(values, dtype=dtype).to(device, non_blocking=True)

@@ -37,10 +37,14 @@ def _leave_group() -> None:
 
 class Devices:
     def __init__(self, settings: ModelSettings) -> None:
-        self._accelerator = Accelerator(cpu=choose_device(settings).type == "cpu", mixed_precision="no")
-        self.device = torch.device(self._accelerator.device)
-        self.count: int = self._accelerator.num_processes
-        self.rank: int = self._accelerator.process_index
+        self.device = choose_device(settings)
+        self.count: int = 1
+        self.rank: int = 0
+        # A lone process goes without accelerate, which would keep to the first device that it was given.
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            self._accelerator = Accelerator(cpu=self.device.type == "cpu", mixed_precision="no")
+            self.device = torch.device(self._accelerator.device)
+            self.count, self.rank = self._accelerator.num_processes, self._accelerator.process_index
         self._sharded = _launched_with_fsdp() and self.count > 1
         atexit.unregister(_leave_group)
         atexit.register(_leave_group)
@@ -65,6 +69,12 @@ class Devices:
         if self.count > 1:
             torch.distributed.all_reduce(values)
         return values
+
+    def least(self, number: int) -> int:
+        value = torch.tensor(number, device=self.device)
+        if self.count > 1:
+            torch.distributed.all_reduce(value, torch.distributed.ReduceOp.MIN)
+        return int(value)
 
     def any(self, condition: bool) -> bool:
         return bool(self.total(torch.tensor(int(condition), device=self.device)))

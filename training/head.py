@@ -11,6 +11,11 @@ from ..inference.linear import product
 _CHUNK_LOGITS = {"cpu": 7_800_000, "cuda": 100_000_000}
 
 
+def chunk_bytes(device: torch.device) -> int:
+    """A chunk of logits in fp32, and in half precision on the way in and out."""
+    return 8 * _CHUNK_LOGITS[device.type]
+
+
 def token_logprobs(hidden: Tensor, head: Tensor, targets: Tensor, cap: float | None) -> Tensor:
     """[tokens] from hidden states [tokens, width] and a frozen output matrix [vocabulary, width]."""
     return _TokenLogprobs.apply(hidden, head, targets, cap)  # pyright: ignore[reportReturnType]

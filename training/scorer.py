@@ -12,9 +12,12 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 from ..inference.attention import TreeLayout
 from ..inference.model import LocalModel
+from ..inference.precision import send
 from ..inference.prefix_tree import PrefixTree, Tokens, group_by_prefix
+from .budget import DEFAULT_TOKENS, even_groups, kept_layers, scoring_tokens
 from .examples import Example
 from .head import token_logprobs
+from .replay import Replays
 
 
 def _lean_mlp(mlp: Any, x: Tensor) -> Any:
@@ -32,11 +35,12 @@ def _lean_mlp(mlp: Any, x: Tensor) -> Any:
 class Scorer(nn.Module):
     """A module, so that accelerate can spread it over devices."""
 
-    def __init__(self, model: LocalModel, token_budget: int) -> None:
+    def __init__(self, model: LocalModel, token_budget: int | None) -> None:
         super().__init__()
         self.network = model.network
-        self.token_budget = token_budget
-        self._model = model
+        self.token_budget = token_budget or DEFAULT_TOKENS
+        self.replays: Replays | None = None
+        self.model = model
         self.layers = [m for m in model.network.modules() if isinstance(m, GradientCheckpointingLayer)]
         if model.packable:
             for layer in self.layers:
@@ -44,24 +48,31 @@ class Scorer(nn.Module):
                 mlp.forward = partial(_lean_mlp, mlp)
 
     def micro_batches(self, examples: Sequence[Example]) -> list[list[Example]]:
-        if not self._model.packable:
+        if not self.model.packable:
             return [[example] for example in examples]
-        groups = group_by_prefix([example.sequences for example in examples], self.token_budget)
+        items, budget = [example.sequences for example in examples], self.token_budget
+        if self.model.device.type == "cpu":
+            groups = group_by_prefix(items, budget)
+        else:
+            groups = even_groups(items, budget if torch.is_grad_enabled() else scoring_tokens(budget))
         return [[examples[index] for index in group] for group in groups]
 
     def forward(self, examples: Sequence[Example]) -> Tensor:
         """[pairs, 2]: chosen, then rejected."""
         sequences = [sequence for example in examples for sequence in example.sequences]
         starts = [len(example.prompt) for example in examples for _ in example.sequences]
-        score = self._packed if self._model.packable else self._unpacked
+        score = self._packed if self.model.packable else self._unpacked
         scores = score(sequences, starts)
         return torch.stack([scores[0::2], scores[1::2]], dim=1)
 
     def _packed(self, sequences: list[Tokens], starts: list[int]) -> Tensor:
-        model = self._model
+        model = self.model
         tree = PrefixTree.of([sequence[:-1] for sequence in sequences])  # A last token predicts nothing.
         self._recompute_if_over_budget(len(tree.tokens))
-        hidden = model.hidden_states(tree.tokens, tree.positions, TreeLayout(tree, model.device))
+        hidden = self.replays.hidden_states(tree, self.token_budget) if self.replays else None
+        if hidden is None:
+            tokens, positions = send(np.stack([tree.tokens, tree.positions]), model.device)
+            hidden = model.hidden_states(tokens, positions, TreeLayout(tree, model.device))
 
         # Answers that begin alike predict the same token from the same node: score that once.
         steps = [
@@ -69,11 +80,9 @@ class Scorer(nn.Module):
             for path, sequence, start in zip(tree.paths, sequences, starts, strict=True)
         ]
         distinct, repeats = np.unique(np.concatenate(steps, axis=1), axis=1, return_inverse=True)
-        nodes, targets = torch.from_numpy(distinct).to(model.device)
+        nodes, targets = send(distinct, model.device)
         logprobs = token_logprobs(hidden[nodes], self.network.lm_head.weight, targets, model.logit_cap)
-        answers = logprobs[torch.from_numpy(repeats).to(model.device)].split(
-            [step.shape[1] for step in steps]
-        )
+        answers = logprobs[send(repeats, model.device)].split([step.shape[1] for step in steps])
         return torch.stack([answer.sum() for answer in answers])
 
     def _unpacked(self, sequences: list[Tokens], starts: list[int]) -> Tensor:
@@ -81,7 +90,7 @@ class Scorer(nn.Module):
         tokens = nn.utils.rnn.pad_sequence(
             [torch.tensor(sequence) for sequence in sequences], batch_first=True
         )
-        tokens = tokens.to(self._model.device)  # Padding follows each sequence, so no real token sees it.
+        tokens = tokens.to(self.model.device)  # Padding follows each sequence, so no real token sees it.
         logits = self.network(
             input_ids=tokens, attention_mask=torch.ones_like(tokens), use_cache=False
         ).logits
@@ -98,7 +107,9 @@ class Scorer(nn.Module):
 
     def _recompute_if_over_budget(self, tokens: int) -> None:
         """Keep the activations of as many layers as the budget holds; the rest run again in backward."""
-        kept = len(self.layers) * self.token_budget // tokens if torch.is_grad_enabled() else len(self.layers)
+        kept = len(self.layers)
+        if torch.is_grad_enabled():
+            kept = kept_layers(kept, self.token_budget, tokens, self.model.device)
         for number, layer in enumerate(reversed(self.layers)):
             # The layer's own flag alone: `train()` would also turn on dropout below it.
             layer.training = layer.gradient_checkpointing = number >= kept

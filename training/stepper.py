@@ -11,10 +11,13 @@ from torch import Tensor
 from ..core.errors import VerdigrisError
 from ..core.progress import Advance, notice
 from ..core.settings.models import TrainSettings
+from ..inference.precision import send
+from .budget import tokens_that_fit
 from .devices import Devices
 from .examples import Example
 from .loss import PairLosses, pair_losses, weighted_share
 from .reference import Scores
+from .replay import Replays, can_replay
 from .scorer import Scorer
 
 T = TypeVar("T")
@@ -25,6 +28,8 @@ class Stepper:
 
     def __init__(self, scorer: Scorer, settings: TrainSettings, devices: Devices) -> None:
         self._scorer, self._settings, self._devices = scorer, settings, devices
+        if scorer.network.device.type == "cuda":
+            self._suit_gpu()
         self._module = devices.spread(scorer)
         # Listed after spreading, since sharding replaces them.
         self.parameters = {
@@ -35,6 +40,14 @@ class Stepper:
         in_fp16 = scorer.network.get_input_embeddings().weight.dtype == torch.float16
         self.scaler = torch.GradScaler(devices.device.type, init_scale=1024, enabled=in_fp16)
 
+    def _suit_gpu(self) -> None:
+        scorer, processes = self._scorer, self._devices.count
+        if self._settings.micro_batch_tokens is None:
+            fitting = tokens_that_fit(scorer, len(scorer.layers), scorer.model.context_length, processes)
+            scorer.token_budget = self._devices.least(fitting)
+        if processes == 1 and can_replay(scorer.model):
+            scorer.replays = Replays(scorer.model)
+
     @torch.no_grad()
     def score(self, examples: Sequence[Example], advance: Advance = lambda _: None) -> Tensor:
         """[pairs, 2] for all examples, on every process."""
@@ -43,7 +56,8 @@ class Stepper:
             scores = torch.zeros(len(examples), 2, device=self._devices.device)
             place = {id(example): index for index, example in enumerate(examples)}
             for batch, counts in self._own_micro_batches(examples):
-                scores[[place[id(example)] for example in batch]] += self._module(batch) * counts
+                rows = send([place[id(example)] for example in batch], scores.device)
+                scores[rows] += self._module(batch) * counts
                 advance(len(batch) * self._devices.count)
             return scores
 
@@ -52,8 +66,8 @@ class Stepper:
     def losses(self, examples: Sequence[Example], policy: Tensor, reference: Scores) -> PairLosses:
         return pair_losses(
             policy,
-            policy.new_tensor([reference[example.key] for example in examples]),
-            policy.new_tensor([len(example.chosen) for example in examples]),
+            send([reference[example.key] for example in examples], policy.device, policy.dtype),
+            send([len(example.chosen) for example in examples], policy.device, policy.dtype),
             beta=self._settings.beta,
             nll_weight=self._settings.nll_weight,
         )
@@ -61,18 +75,21 @@ class Stepper:
     def backward(self, examples: Sequence[Example], reference: Scores, mean_weight: float) -> list[float]:
         """Leave the batch's gradient on the parameters. Returns its weighted means, as in `PairLosses`."""
 
+        def one_pass(batch: list[Example], counts: bool) -> Tensor:
+            losses = torch.stack(self.losses(batch, self._module(batch), reference))
+            weights = send([example.weight * counts for example in batch], losses.device, losses.dtype)
+            shares = weighted_share(losses, weights, len(examples), mean_weight)
+            # Processes average their gradients, and these shares have to add up.
+            self.scaler.scale(shares[0] * self._devices.count).backward()
+            return shares.detach()
+
         def run() -> Tensor:
             self.optimizer.zero_grad()
             means = torch.zeros(len(PairLosses._fields), device=self._devices.device)
             batches = self._own_micro_batches(examples)
             for number, (batch, counts) in enumerate(batches, start=1):
                 with nullcontext() if number == len(batches) else self._devices.accumulating(self._module):
-                    losses = torch.stack(self.losses(batch, self._module(batch), reference))
-                    weights = losses.new_tensor([example.weight * counts for example in batch])
-                    shares = weighted_share(losses, weights, len(examples), mean_weight)
-                    # Processes average their gradients, and these shares have to add up.
-                    self.scaler.scale(shares[0] * self._devices.count).backward()
-                means += shares.detach()
+                    means += one_pass(batch, counts)
             return means
 
         return _finite(self._devices.total(self._within_memory(run))).tolist()
@@ -113,6 +130,8 @@ class Stepper:
                     ) from error
             # Out here the traceback is gone, and with it the tensors of the failed pass.
             self._scorer.token_budget //= 2
+            if self._scorer.replays:
+                self._scorer.replays.forget()
             gc.collect()
             torch.cuda.empty_cache()
             notice(f"Out of memory: going on with micro-batches of {self._scorer.token_budget} tokens.")

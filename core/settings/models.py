@@ -63,8 +63,10 @@ class TrainSettings(Section):
     nll_weight: float = Field(default=1.0, ge=0, description="Weight of the NLL of chosen. 0 is plain DPO.")
     epochs: int = Field(default=2, ge=1, description="Most passes over the pairs.")
     batch_size: int = Field(default=8, ge=1, description="Pairs in one optimizer step, over all devices.")
-    micro_batch_tokens: int = Field(
-        default=512, ge=1, description="Tokens in one pass. A pair that is longer recomputes its activations."
+    micro_batch_tokens: int | None = Field(
+        default=None,
+        ge=1,
+        description="Tokens in one pass; null is 512 on CPU, and what free memory holds on a GPU.",
     )
     max_length: int = Field(default=4096, ge=2, description="Prompt and answer are cut to this many tokens.")
     development_share: float = Field(

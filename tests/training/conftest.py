@@ -29,8 +29,8 @@ def pairs():
 def gradients(load):
     """Our loss and gradients for an adapter, with the bare base as the reference."""
 
-    def compute(base, adapter, pairs, **changes):
-        settings, model = TrainSettings(**changes), load(base)
+    def compute(base, adapter, pairs, where=None, **changes):
+        settings, model = TrainSettings(**changes), load(base, **where or {})
         examples, _ = encode_pairs(pairs, model.chat, settings.max_length)
         scorer = Scorer(model, settings.micro_batch_tokens)
         reference = {example.key: scorer([example])[0].tolist() for example in examples}
@@ -39,6 +39,9 @@ def gradients(load):
         stepper = Stepper(scorer, settings, Devices(model.settings))
         mean_weight = sum(example.weight for example in examples) / len(examples)
         loss, *_ = stepper.backward(examples, reference, mean_weight)
-        return loss, {key.replace(f".{name}", ""): value.grad for key, value in parameters.items()}
+        scale = stepper.scaler.get_scale()
+        return loss, {
+            key.replace(f".{name}", ""): value.grad.cpu() / scale for key, value in parameters.items()
+        }
 
     return compute
