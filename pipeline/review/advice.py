@@ -104,7 +104,7 @@ def _for_criterion(criterion: Criterion, audit: AuditReport | None) -> Iterator[
             "and raise pairs.anchor_share."
         )
     elif name.startswith("adversarial"):
-        yield "GREEN fails more often when a claim is made. Collect on a suite that has claims."
+        yield "GREEN fails more often when a claim is made. See that the suites it collects on have claims."
     elif name.startswith("field ") and audit:
         field = name.removeprefix("field ")
         yield (

@@ -11,8 +11,8 @@ from .blocks import Block, Chart, Paragraph, Role, Series, Table, count, estimat
 
 _BINS = 6
 _LEAST_IN_BIN = 20
-_KINDS_DRAWN = 8
-_KINDS_LISTED = 30
+_KINDS_DRAWN = 6
+_KINDS_LISTED = 15
 
 
 def reliability(blue: Sequence[ItemResult], green: Sequence[ItemResult]) -> Iterator[Block]:

@@ -63,6 +63,8 @@ def _across(axes: Any, chart: Chart) -> None:
             axes.bar_label(bars, padding=2, fontsize=8)
             axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
             axes.margins(x=0.15)
+    for row in range(0, len(chart.categories), 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#eef0f4", linewidth=0, zorder=0)
     axes.set_yticks(range(len(chart.categories)), list(map(_label, chart.categories)))
     axes.set_ylim(len(chart.categories) - 0.5, -0.5)
     axes.grid(axis="x")

@@ -42,6 +42,8 @@ def diagnosis(past: PastCycle, results: Results) -> Section | None:
 def _at_the_gate(past: PastCycle, decision: GateDecision, results: Results) -> Iterator[Block]:
     held_out = Changes.of([(blue.correct, green.correct) for blue, green in results])
     fit, lineage, training = measured_fit(past), past.lineage, past.training
+    settings, taken = lineage and lineage.settings, training and len(training.steps)
+    yield Bullets("What to try", gate_advice(decision, held_out, fit, past.audit, settings, taken))
     yield from _shortfalls(decision)
     sides = [("its own pairs' prompts", fit.answers)] if fit else []
     if rows := [
@@ -60,8 +62,6 @@ def _at_the_gate(past: PastCycle, decision: GateDecision, results: Results) -> I
         )
         yield Chart("training", "Training", "step", "loss", curves)
     yield from _examples(results)
-    settings, taken = lineage and lineage.settings, training and len(training.steps)
-    yield Bullets("What to try", gate_advice(decision, held_out, fit, past.audit, settings, taken))
 
 
 def _shortfalls(decision: GateDecision) -> Iterator[Table]:

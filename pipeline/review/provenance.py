@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from pathlib import Path
 
 from ...data.pairs.report import MEANINGS, AuditReport
 from ..file_commands import _audit_notes  # pyright: ignore[reportPrivateUsage]
@@ -67,7 +68,7 @@ def lineage(past: PastCycle, history: Sequence[PastCycle]) -> Iterator[Block]:
             for each in ancestry(past, history)[:_MOST_ROWS]
             if each.green
         )
-        title = f"Versions, back to {past.record.base}"
+        title = f"Versions, back to {Path(past.record.base).name}"
         yield Table(title, ("Version", "Cycle", "Pairs", "Training started from"), rows)
     if origins := Counter(origin_counts(past)).most_common(_MOST_ROWS):
         files = tuple((quote(name), count(number)) for name, number in origins)

@@ -5,6 +5,7 @@ from ...core.progress import notice
 from ..display import show_section
 from ..phases.phase import Cycle
 from ..tracking.tracker import Tracker
+from .blocks import Section
 from .diagnosis import diagnosis
 from .fit import measure_fit
 from .review import find_cycle
@@ -23,4 +24,6 @@ def show_diagnosis(cycle: Cycle) -> None:
     ) as error:  # The decision stands, and so must its exit status.
         notice(f"GREEN could not be asked its own pairs again: {error}")
     if section := diagnosis(past, past.results()):
-        show_section(section)
+        # A terminal is read from the bottom, so the advice goes there.
+        advice, *grounds = section.blocks
+        show_section(Section(section.title, (*grounds, advice)))
