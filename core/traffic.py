@@ -48,6 +48,7 @@ class Traffic:
                 "model": call.interaction.model,
                 "user_hash": call.user and digest(call.user),
                 "session_hash": call.interaction.session and digest(call.interaction.session),
+                "copy_of": call.copy_of,
                 "served": call.model_dump_json(exclude_defaults=True),
                 "rollout": call.draw and call.draw.rollout,
                 "stage": Stage.NEW,
@@ -160,7 +161,7 @@ def calls_of(
     conditions = (
         (user, lambda: columns.user_hash == digest(user)),
         (session, lambda: columns.session_hash == digest(session)),
-        (id, lambda: columns.id.in_([id, shadow_id(id or "")])),
+        (id, lambda: or_(columns.id == id, columns.copy_of == id)),
         (before, lambda: columns.time < before),
     )
     return [condition() for given, condition in conditions if given is not None]

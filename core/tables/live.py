@@ -16,6 +16,7 @@ interactions = Table(
     Column("model", String(64)),
     Column("user_hash", String(64), index=True),
     Column("session_hash", String(64), index=True),
+    Column("copy_of", String(64)),  # On an answer that no user saw: the id of the one that was given.
     # JSON as text: PostgreSQL's own types refuse the NUL character, which users do send.
     Column("served", Text, nullable=False),
     Column("feedback", Text),
@@ -29,6 +30,12 @@ interactions = Table(
         "number",
         sqlite_where=column("verdict").is_(None),
         postgresql_where=column("verdict").is_(None),
+    ),
+    Index(
+        "ix_interactions_copies",
+        "copy_of",
+        sqlite_where=column("copy_of").is_not(None),
+        postgresql_where=column("copy_of").is_not(None),
     ),
     sqlite_autoincrement=True,
 )
