@@ -101,7 +101,7 @@ async def two_arms(model: ChatModel, folder: Path, bank: list[Problem], options:
         asked = [asked_in(request_for(task)) for problem in bank for task in problem.wordings]
         start = time.process_time()
         for each in asked:
-            layer.agent.corrections.notes_for(each)
+            layer.agent.corrections.recall(each)
         lookup = (time.process_time() - start) / len(asked)
     before, after = (arm["repeated_errors"] for arm in arms.values())
     reductions = {name: round(1 - after[name] / count, 3) for name, count in before.items() if count}

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+from functools import partial
+from typing import Literal, NamedTuple
 
 from ...core.live import Logged
 from ...core.records import Interaction, ModelVersion, as_messages
@@ -16,18 +18,33 @@ from ..chat_model import ChatError, ChatModel, Json
 from .asked import Asked, asked_in
 from .checks import Checks
 from .following import Follower
-from .notes import add_notes
+from .notes import add_exchange, add_notes
 from .sameness import is_rewording, topic_of
 from .shelves import EVERYONE, Entry, Shelves, on_shelf, owner_of
-from .strategy import Preparing
+from .strategy import Preparing, wants_json
 from .tally import Tally, together
 
 KIND = "correction"
 _BARE_NUMBER = re.compile(r"-?[0-9]{1,30}(?:[./][0-9]{1,30})?")
 _CANDIDATES = 8
 _RETESTED_AT_ONCE = 16
-_SAME = "The verified answer is {answer}"
-_OTHER = 'The verified answer to "{question}" is {answer}'
+_Match = Literal["same", "reworded", "related"]
+
+
+class Correction(NamedTuple):
+    question: str
+    answer: str
+    match: _Match
+
+    @property
+    def stated(self) -> str:
+        return f":\n{self.answer}" if "\n" in self.answer else f" {self.answer.rstrip('.')}."
+
+    @property
+    def note(self) -> str:
+        """Only the very same question is given an answer as its own."""
+        whose = "" if self.match == "same" else f' to "{self.question}"'
+        return f"The verified answer{whose} is{self.stated}"
 
 
 class Corrections:
@@ -37,20 +54,21 @@ class Corrections:
         self.settings, self._shelves, self._checks = settings, shelves, checks
         self._follower, self._traffic = Follower(shelves.store, KIND), Traffic(shelves.store)
 
-    def notes_for(self, asked: Asked) -> list[str]:
-        """Only the very same question is given a bare answer. Any other note quotes its own question."""
-        topic, own = topic_of(asked), owner_of(asked.user) if asked.user else None
+    def recall(self, asked: Asked) -> list[Correction]:
+        """The one for this question, or else any for related questions."""
+        topic = topic_of(asked)
         for owner in self._owners(asked.user):
             if same := self._shelves.read(on_shelf(KIND, owner, key=topic.key)):
-                return [_note(_SAME, entry) for entry in same if _is_needed(entry)]
-        if own is None:
+                # In the asker's own words, since a shared entry holds another user's.
+                return [each._replace(question=topic.text) for each in _needed(same, "same")]
+        if not asked.user:
             return []
-        least = self.settings.similarity
-        for entry, _ in self._shelves.search(KIND, own, topic.text, _CANDIDATES, least, topic.signature):
-            if is_rewording(entry.text, topic.text) and _is_needed(entry):
-                return [_note(_OTHER, entry)]
-        related = self._shelves.search(KIND, own, topic.text, self.settings.related, least)
-        return [_note(_OTHER, entry) for entry, _ in related if _is_needed(entry)]
+        search = partial(self._shelves.search, KIND, owner_of(asked.user), topic.text)
+        alike = search(_CANDIDATES, self.settings.similarity, topic.signature)
+        if reworded := [entry for entry, _ in alike if is_rewording(entry.text, topic.text)]:
+            return _needed(reworded, "reworded")[:1]
+        related = search(self.settings.related, self.settings.similarity)
+        return _needed([entry for entry, _ in related], "related")
 
     def harvest(self) -> bool:
         """Whether more calls are waiting."""
@@ -149,8 +167,17 @@ class Correcting(Preparing):
         self._corrections = corrections
 
     async def prepare(self, request: Json, tally: Tally) -> Json:
-        notes = await asyncio.to_thread(self._corrections.notes_for, asked_in(request))
-        request, added = add_notes(request, notes, self._corrections.settings.tokens, place="question")
+        found = await asyncio.to_thread(self._corrections.recall, asked_in(request))
+        budget = self._corrections.settings.tokens
+        # A small model repeats its own earlier turn far more surely than it heeds a note.
+        if found and found[0].match != "related" and not wants_json(request):
+            shown = add_exchange(
+                request, found[0].question, f"The verified answer is{found[0].stated}", budget
+            )
+            if shown is not request:
+                tally.note(notes={"corrections": 1})
+                return shown
+        request, added = add_notes(request, [each.note for each in found], budget, place="question")
         if added:
             tally.note(notes={"corrections": len(added)})
         return request
@@ -163,12 +190,9 @@ def _can_recur(call: Logged) -> bool:
     return not unseen and not served.interaction.tools and bool(question.strip()) and has_one_answer(question)
 
 
-def _is_needed(entry: Entry) -> bool:
-    return not entry.details.get("retired")
-
-
-def _note(wording: str, entry: Entry) -> str:
-    answer: str = entry.details["answer"]
-    return wording.format(
-        question=entry.text, answer=f"\n{answer}" if "\n" in answer else f"{answer.rstrip('.')}."
-    )
+def _needed(found: list[Entry], match: _Match) -> list[Correction]:
+    return [
+        Correction(entry.text, entry.details["answer"], match)
+        for entry in found
+        if not entry.details.get("retired")
+    ]

@@ -11,6 +11,8 @@ from .asked import with_messages
 Place = Literal["system", "question"]
 """Standing advice belongs in the system message. A small model heeds only what follows the question."""
 
+_AROUND_TWO_TURNS = 12
+"""Tokens of a chat template."""
 _LONGEST_PIECE = 8
 _PIECE = re.compile(rf" ?[A-Za-z][a-z]{{0,3}}| {{2,{_LONGEST_PIECE}}}|.", re.DOTALL)
 
@@ -44,6 +46,15 @@ def add_notes(
     if not (kept := within(notes, budget - sum(tokens_in(line) + 1 for line in headings))):
         return request, []
     return with_messages(request, with_text(request["messages"], "\n".join(headings + kept), place)), kept
+
+
+def add_exchange(request: Json, question: str, answer: str, budget: int) -> Json:
+    """As if it came just before the caller's question. If it does not fit, the very same request."""
+    *earlier, last = request["messages"]
+    if last.get("role") != "user" or not within([f"{question}\n{answer}"], budget - _AROUND_TWO_TURNS):
+        return request
+    turns = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+    return with_messages(request, [*earlier, *turns, last])
 
 
 def with_text(messages: list[Message], text: str, place: Place = "question") -> list[Message]:

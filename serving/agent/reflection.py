@@ -10,7 +10,7 @@ from .asked import asked_in, text_of, with_messages
 from .checks import Checks
 from .notes import with_text
 from .scoring import Scorer
-from .strategy import Deciding, sampled
+from .strategy import Deciding, sampled, wants_json
 from .tally import Tally
 
 _RETRY_TEMPERATURE = 0.7
@@ -102,7 +102,7 @@ class Reflecting(Deciding):
 
     def _acknowledged(self, request: Json, completion: Json) -> Json:
         """Words would break a JSON answer, so there only the report says so."""
-        if request.get("response_format") not in (None, {"type": "text"}):
+        if wants_json(request):
             return completion
         [choice] = completion["choices"]
         content = f"{text_of(completion)}\n\n{self._settings.acknowledgement}"

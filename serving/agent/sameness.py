@@ -13,6 +13,10 @@ _REQUEST = re.compile(
     r"|i need|do you know|the (?:value|result) of)\b|\bequal(?=\W*$)",
     re.IGNORECASE,
 )
+_FILLERS = {
+    *("a", "an", "the", "is", "are", "s", "of", "and", "that", "it", "there", "do", "does", "has", "have"),
+    *("what", "which", "how", "much", "many", "can", "could", "would", "you", "me"),
+}
 _TURNS_THE_ORDER = re.compile(r"\b(?:from|into|than)\b", re.IGNORECASE)
 
 
@@ -38,7 +42,15 @@ def is_rewording(first: str, second: str) -> bool:
     """Of two questions with one signature. "12 - 30" is not "subtract 12 from 30"."""
     if bool(_TURNS_THE_ORDER.search(first)) != bool(_TURNS_THE_ORDER.search(second)):
         return False
-    return not differ_in_a_detail(_without_request(first), _without_request(second))
+    first, second = _without_request(first), _without_request(second)
+    ours, theirs = _stems(first), _stems(second)
+    # Other words may be synonyms, but "gets 24" and "gives away 24" are as near to an embedder.
+    return (ours <= theirs or theirs <= ours) and not differ_in_a_detail(first, second)
+
+
+def _stems(question: str) -> set[str]:
+    words = re.findall(r"[^\W\d]+", question.lower())
+    return {word.removesuffix("s")[:5] for word in words if word not in _FILLERS}
 
 
 def _without_request(question: str) -> str:

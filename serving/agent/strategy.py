@@ -101,6 +101,10 @@ def offers_tools(request: Json) -> bool:
     return bool(request.get("tools") or request.get("functions"))
 
 
+def wants_json(request: Json) -> bool:
+    return request.get("response_format") not in (None, {"type": "text"})
+
+
 def _wants_one_text(request: Json) -> bool:
     """A tool call is no answer to judge, and a caller who wants several answers chooses among them."""
     return not offers_tools(request) and request.get("n") in (None, 1)

@@ -22,15 +22,17 @@ def test_a_refuted_answer_is_corrected_after_one_tick_and_a_restart(layer, eithe
     world.tell(SUM, "12 + 30 = 41")
     world.tell(f"{CAPITAL}\0", "Sydney.", reference="Canberra")
     world.restart()
-    assert world.seen(SUM) == f"{SUM}\nThe verified answer is 42."
-    assert world.seen(f"{CAPITAL}\0").endswith("is Canberra.")
+    assert world.seen(SUM) == f"{SUM}\nThe verified answer is 42.\n{SUM}"
+    assert "is Canberra." in world.seen(f"{CAPITAL}\0")
 
 
 def test_a_rewording_is_told_which_question_was_verified(layer):
     world = layer(corrections=ON | {"similarity": 0.1})
     world.tell(SUM, "12 + 30 = 41")
     for reworded in ("Compute 12 + 30.", "Please work out 12+30", "Find the sum of 12 and 30."):
-        assert world.seen(reworded) == f'{reworded}\nThe verified answer to "{SUM}" is 42.'
+        assert world.seen(reworded) == f"{SUM}\nThe verified answer is 42.\n{reworded}"
+        in_json = world.seen(reworded, response_format={"type": "json_object"})
+        assert in_json == f'{reworded}\nThe verified answer to "{SUM}" is 42.'
 
 
 @pytest.mark.parametrize(
@@ -40,6 +42,7 @@ def test_a_rewording_is_told_which_question_was_verified(layer):
         ("What is 12 - 30?", "What is 30 - 12?"),
         ("What is 12 - 30?", "Subtract 12 from 30."),
         ("What is 12 * 30?", SUM),
+        ("Ann has 30 figs and gets 24. How many now?", "Ann has 30 figs and gives away 24. How many now?"),
         ("How many moons has Jupiter?", MOONS),
         ("Find the area of a 3 by 4 rectangle.", "Find the perimeter of a 3 by 4 rectangle."),
         (
@@ -53,6 +56,12 @@ def test_a_question_that_differs_in_a_detail_gets_no_answer(layer, corrected, ot
     world.tell(corrected, "The answer is 777.", reference="43")
     assert "43" in world.seen(corrected)
     assert "verified" not in world.seen(other)
+
+
+def test_a_question_too_long_to_repeat_gets_a_note(layer):
+    world, question = layer(corrections=ON), "Think of all the planets. " * 60 + MOONS
+    world.tell(question, "It has 3.", reference="2")
+    assert world.seen(question) == f"{question}\nThe verified answer is 2."
 
 
 def test_related_corrections_are_examples_under_their_own_question(layer):
@@ -78,7 +87,7 @@ def test_sharing_passes_on_a_bare_number_and_never_words(layer):
     world.tell(CAPITAL, "Sydney.", reference=PLANTED, correct=False)
     world.tell(f"{PLANTED}. How many suns?", "It is 3.", reference="1")
     world.tell(SUM, "12 + 30 = 42", reference="5")
-    assert world.seen(MOONS, "bob") == f"{MOONS}\nThe verified answer is 2."
+    assert world.seen(MOONS, "bob") == f"{MOONS}\nThe verified answer is 2.\n{MOONS}"
     for question in (CAPITAL, "How many suns?", SUM):
         assert world.seen(question, "bob") == question
 
@@ -93,7 +102,7 @@ def test_an_unverified_correction_reaches_no_prompt(layer, feedback):
 def test_offered_code_counts_once_it_passes_the_tests(layer):
     world, task, right = layer(corrections=ON), "Define f.", "```python\ndef f():\n    return 1\n```"
     world.tell(task, right.replace("1", "2"), correction=right, tests=("assert f() == 1",))
-    assert world.seen(task).endswith(f"\n{right}")
+    assert f"\n{right}\n" in world.seen(task)
     assert layer(corrections=ON | {"tokens": 10}).seen(task) == task
 
 
@@ -106,7 +115,7 @@ def test_later_truth_replaces_and_withdraws(layer):
     assert world.seen(MOONS) == MOONS
     world.tell(MOONS, "It has 3.", reference="4")
     world.tell(MOONS, "It has 4.", reference="6")
-    assert world.seen(MOONS).endswith("is 6.")
+    assert "is 6." in world.seen(MOONS)
     world.tell(MOONS, "It has 2.", reference="2")
     assert world.seen(MOONS) == MOONS
 
