@@ -60,7 +60,11 @@ class PastCycle:
 
     @cached_property
     def green(self) -> ModelVersion | None:
-        return self.read("train", self.cycle.files.green_version, ModelVersion)
+        if known := self.read("train", self.cycle.files.green_version, ModelVersion):
+            return known
+        # The store still knows a version that has served.
+        deployments = self.store.deployments() if self.record.outcome in ("promoted", "rolled_back") else []
+        return next((each.version for each in deployments if each.cycle == self.number), None)
 
     @cached_property
     def lineage(self) -> Lineage | None:

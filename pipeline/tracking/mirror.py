@@ -117,7 +117,7 @@ class Mirror:
         links = {"Full review": self._address(parent.id, _PAGE)}
         if "pairs" in children:
             links["Pairs and their log lines"] = self._address(children["pairs"], "kept_pairs.json")
-        if past.green:
+        if past.green and "train" in children:
             green = self._registry.register(past.green, children["train"])
             self._registry.describe(past, green, outcome, links)
             links = links | {f"Version {green.version}": self._registry.address(green)}

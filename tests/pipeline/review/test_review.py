@@ -47,12 +47,6 @@ def rows(review, title):
     return [[getattr(cell, "value", cell) for cell in row] for row in table.rows]
 
 
-def report(*arguments, **options):
-    from verdigris.pipeline.commands.review import report
-
-    report(*arguments, overrides=["workspace=work"], **options)
-
-
 def test_a_promoted_cycle_has_every_part_and_no_diagnosis(studio, capsys):
     cycle = studio.cycle()
     review = review_cycle(studio.workspace)
@@ -72,9 +66,9 @@ def test_a_promoted_cycle_has_every_part_and_no_diagnosis(studio, capsys):
     assert capsys.readouterr().out == ""
 
 
-def test_the_page_is_self_contained_and_model_text_stays_text(studio):
+def test_the_page_is_self_contained_and_model_text_stays_text(studio, verdigris):
     studio.cycle(WORSE, text=f"{MARKUP} sk-{'A1' * 12}")
-    report()
+    assert verdigris("report", "--set", "workspace=work").status == 0
     page = Page(Path("cycle-1.html").read_text())
     assert not page.tags & {"script", "link", "iframe", "a"}
     assert f"{MARKUP} REDACTED question" in page.text and "A1A1" not in page.text
@@ -173,18 +167,16 @@ def test_a_page_does_not_grow_with_the_logs_and_large_files_are_counted_once(stu
     assert len(points := thinned(list(range(100_000)))) <= 401 and points[-1] == 99_999
 
 
-def test_report_refuses_bad_input_and_writes_nothing(studio):
-    from verdigris.core.errors import InputError
+def test_report_refuses_bad_input_and_writes_nothing(studio, verdigris):
+    def refusal(*arguments):
+        result = verdigris("report", "--set", "workspace=work", *arguments)
+        assert result.status == 2 and not list(Path().glob("*.html"))
+        return result.err
 
-    with pytest.raises(InputError, match="no cycle has run"):
-        report()
-    assert not studio.root.exists()
+    assert "no cycle has run" in refusal() and not studio.root.exists()
     pairs = studio.cycle().files.pairs
-    with pytest.raises(InputError, match="has no cycle 2"):
-        report(2)
-    with pytest.raises(InputError, match="no HTML page"):
-        report(out=pairs)
-    assert not list(Path().glob("*.html"))
+    assert "has no cycle 2" in refusal("--cycle", 2)
+    assert "no HTML page" in refusal("--out", pairs)
 
 
 def test_the_terminal_names_what_failed_and_obeys_no_escape_code(studio, capsys, monkeypatch):

@@ -128,6 +128,7 @@ def test_deleted_adapters_and_folders_stop_no_sync_and_erase_no_review(studio, c
     assert sync(studio)
     note = run_named(client, "cycle 1").data.tags[NOTE]
     assert note.startswith("## Cycle 1: rolled back") and "Gate: promote" in note
+    assert client.get_model_version_by_alias("verdigris", "green").tags["outcome"] == "rolled_back"
 
 
 def test_a_damaged_cycle_holds_up_no_other(studio, client, capsys):
