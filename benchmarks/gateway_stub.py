@@ -46,7 +46,8 @@ class Stub:
             await asyncio.sleep(_FIRST_TOKEN_SECONDS)
         if body.get("stream"):
             return await _stream(request, head, text, paced)
-        choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
+        message = {"role": "assistant", "content": text}
+        choice: dict[str, Any] = {"index": 0, "message": message, "finish_reason": "stop"}
         if body.get("logprobs"):
             choice["logprobs"] = {"content": [{"token": text, "logprob": -1 - (body["model"] != "base")}]}
         usage = {"prompt_tokens": 8, "completion_tokens": 14, "total_tokens": 22}

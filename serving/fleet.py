@@ -23,6 +23,8 @@ _LINGER_SECONDS = 2.0
 _LOAD_SECONDS = 300
 _WAIT_SECONDS = 60
 _RECHECK_SECONDS = 300
+_QUICK_PROBE_SECONDS = 6
+"""A slower one is repeated less often, so that probes take at most 2% of a server's time."""
 _LONGEST_RETRY_SECONDS = 15
 _FAILURES_TO_REPORT = 3
 
@@ -122,6 +124,7 @@ class Fleet:
 
     async def _load(self, name: str, version: ModelVersion | None, held: Version, retry: float) -> float:
         """Returns the seconds until the next look."""
+        began = time.monotonic()
         try:
             async with asyncio.timeout(_LOAD_SECONDS):
                 held.model = await self._proved(name, version, probes=2 if held.model else 1)
@@ -138,7 +141,8 @@ class Fleet:
         if held.problem:
             notice(f"{held.name} is ready.")
         held.problem = None
-        return _RECHECK_SECONDS if self._sources.prompts else math.inf
+        slowness = max(1, (time.monotonic() - began) / _QUICK_PROBE_SECONDS)
+        return _RECHECK_SECONDS * slowness if self._sources.prompts else math.inf
 
     async def _proved(self, name: str, version: ModelVersion | None, probes: int) -> ChatModel:
         """One that is serving gets a second probe, so that a noisy moment does not take it out."""

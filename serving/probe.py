@@ -11,7 +11,7 @@ from .chat_model import ChatError, ChatModel, Json
 from .transcript import Transcript
 
 PROMPTS = 8
-_TOKENS = 48
+_TOKENS = 24
 _LEAST_GAP = 0.05
 """In nats. Half precision alone moves a token's log-probability by a few hundredths."""
 _TIMES_NOISE = 3
