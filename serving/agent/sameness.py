@@ -16,6 +16,8 @@ _REQUEST = re.compile(
 _FILLERS = {
     *("a", "an", "the", "is", "are", "s", "of", "and", "that", "it", "there", "do", "does", "has", "have"),
     *("what", "which", "how", "much", "many", "can", "could", "would", "you", "me"),
+    # The signature holds these, as signs.
+    *("sum", "plus", "add", "minus", "times", "product", "multiply", "multiplied", "divide", "divided", "by"),
 }
 _TURNS_THE_ORDER = re.compile(r"\b(?:from|into|than)\b", re.IGNORECASE)
 
@@ -43,9 +45,8 @@ def is_rewording(first: str, second: str) -> bool:
     if bool(_TURNS_THE_ORDER.search(first)) != bool(_TURNS_THE_ORDER.search(second)):
         return False
     first, second = _without_request(first), _without_request(second)
-    ours, theirs = _stems(first), _stems(second)
     # Other words may be synonyms, but "gets 24" and "gives away 24" are as near to an embedder.
-    return (ours <= theirs or theirs <= ours) and not differ_in_a_detail(first, second)
+    return _stems(first) == _stems(second) and not differ_in_a_detail(first, second)
 
 
 def _stems(question: str) -> set[str]:

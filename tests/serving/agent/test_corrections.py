@@ -42,6 +42,7 @@ def test_a_rewording_is_told_which_question_was_verified(layer):
         ("What is 12 - 30?", "What is 30 - 12?"),
         ("What is 12 - 30?", "Subtract 12 from 30."),
         ("What is 12 * 30?", SUM),
+        ("How many small moons has Mars?", MOONS),
         ("Ann has 30 figs and gets 24. How many now?", "Ann has 30 figs and gives away 24. How many now?"),
         ("How many moons has Jupiter?", MOONS),
         ("Find the area of a 3 by 4 rectangle.", "Find the perimeter of a 3 by 4 rectangle."),
