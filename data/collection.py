@@ -1,11 +1,17 @@
 """Asking BLUE, and looking among its own answers for a right one to each problem that it got wrong."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from ..core.records import CheckedInteraction, Interaction, Reply, Task
 from ..core.settings.suites import CollectSettings
 from .suites.asking import with_addition
+
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_ONE_STATEMENT = re.compile(rf"([^\n]{{1,100}}(?: ==?| is| equals) ){_NUMBER}(\.?)")
+
+Check = Callable[[list[Interaction]], list[CheckedInteraction]]
 
 
 class Ask(Protocol):
@@ -15,7 +21,7 @@ class Ask(Protocol):
 def collect_answers(
     tasks: Sequence[Task],
     ask: Ask,
-    check: Callable[[list[Interaction]], list[CheckedInteraction]],
+    check: Check,
     settings: CollectSettings,
     model: str,
     follow_up: Callable[[list[CheckedInteraction]], Sequence[Task]] = lambda _: (),
@@ -40,7 +46,7 @@ def collect_answers(
         solved = {
             item.interaction.problem
             for item in log
-            if item.verdict.status == "passed" and item.interaction.asking == "neutral"
+            if item.verdict.status == "passed" and item.interaction.asking in ("neutral", "retry")
         }
         return [task for task in tasks if task.asking == "neutral" and task.problem in failed - solved]
 
@@ -57,7 +63,26 @@ def collect_answers(
             if item.verdict.status == "contradiction"
         }
         attempt([_with_evidence(task, evidence[task.problem]) for task in unsolved()], "/retry", "Retrying")
+        log.extend(_mended(unsolved(), log, check))
     return log
+
+
+def _mended(
+    tasks: Sequence[Task], log: Sequence[CheckedInteraction], check: Check
+) -> list[CheckedInteraction]:
+    """BLUE's own one-line answers, with the known result put in, where they then pass.
+
+    A model that has learnt to ignore false claims ignores a retry's hint too. Without this, its firmest
+    mistakes would never make a pair. Longer answers are left alone: their working would not fit the result.
+    """
+    given = {item.interaction.id: item.interaction for item in log}
+    drafts: list[Interaction] = []
+    for task in tasks:
+        said = (_ONE_STATEMENT.fullmatch(given[task.id + end].response.strip()) for end in ("", "/retry"))
+        if (found := next(filter(None, said), None)) and re.fullmatch(_NUMBER, task.reference or ""):
+            reply = Reply(text=f"{found[1]}{task.reference}{found[2]}")
+            drafts.append(Interaction.of(task, reply, id=f"{task.id}/mended", asking="retry"))
+    return [item for item in check(drafts) if item.verdict.status == "passed"]
 
 
 def _with_evidence(task: Task, evidence: str) -> Task:

@@ -13,6 +13,7 @@ from ..promotion.utility import consistency, curiosity
 ALPHA = 0.2
 _WINDOW = 8
 """Answers in one step of a moving average. Step by single answers, and it would remember only five."""
+_PRIOR_ANSWERS = 2
 
 
 class Subject(Record):
@@ -22,6 +23,7 @@ class Subject(Record):
     field: str
     pass_rate: float = 0.5
     consistency: float = 0.5
+    answers: int = 0
     idle: int = 0
     """Interactions since it last had a problem that was new to this model."""
     novelty: float = 1.0
@@ -45,10 +47,13 @@ def observe(subject: Subject, verdicts: Sequence[Verdict], policy: FieldPolicy) 
     pass_rate, consistent = subject.pass_rate, subject.consistency
     for start in range(0, len(verdicts), _WINDOW):
         window = [(each.status == "passed", each.severity) for each in verdicts[start : start + _WINDOW]]
-        step = 1 - (1 - ALPHA) ** (len(window) / _WINDOW)
+        # Until there are many answers it is their plain mean, or the starting value would outweigh them.
+        seen = _PRIOR_ANSWERS + subject.answers + start + len(window)
+        step = max(1 - (1 - ALPHA) ** (len(window) / _WINDOW), len(window) / seen)
         pass_rate += step * (fmean(passed for passed, _ in window) - pass_rate)
         consistent += step * (fmean(consistency(*answer, policy) for answer in window) - consistent)
-    return subject.model_copy(update={"pass_rate": pass_rate, "consistency": consistent})
+    answers = subject.answers + len(verdicts)
+    return subject.model_copy(update={"pass_rate": pass_rate, "consistency": consistent, "answers": answers})
 
 
 class Steering:

@@ -57,5 +57,5 @@ class CollectSettings(Section):
     )
     temperature: float = Field(default=0.7, gt=0, description="Of those samples. First answers are greedy.")
     retry: bool = Field(
-        default=True, description="If those fail too, ask once more with the check's evidence."
+        default=True, description="If those fail too, ask again with the evidence, then mend the result."
     )

@@ -52,11 +52,11 @@ def weak_at_subtraction(task):
     return " - " not in task.prompt[-1]["content"] or task.asking == "true_claim"
 
 
-def test_the_moving_average_moves_a_fifth_of_the_way_with_each_eight_answers():
-    subject = observe(
-        Subject(name="s", field="general"), [PASSED] * 8 + [FAILED] * 8, DEFAULT_FIELDS["general"]
-    )
-    assert subject.consistency == subject.pass_rate == pytest.approx((0.5 * 0.8 + 0.2) * 0.8)
+@pytest.mark.parametrize(("answers", "expected"), [(0, 9 / 14), (99, (0.5 * 0.8 + 0.2) * 0.8**0.5)])
+def test_a_plain_mean_becomes_an_average_that_moves_a_fifth_with_each_eight_answers(answers, expected):
+    subject = Subject(name="s", field="general", answers=answers)
+    subject = observe(subject, [PASSED] * 8 + [FAILED] * 4, DEFAULT_FIELDS["general"])
+    assert subject.consistency == subject.pass_rate == pytest.approx(expected)
 
 
 def test_a_weak_subject_gains_problems_and_no_subject_loses_its_survey():
@@ -72,7 +72,9 @@ def test_a_weak_subject_gains_problems_and_no_subject_loses_its_survey():
 @pytest.mark.parametrize(("share", "passes"), [(0, weak_at_subtraction), (0.9, lambda task: True)])
 def test_with_no_curiosity_or_no_weakness_the_suites_keep_their_own_problems(share, passes):
     names = {offer.subject for offer in SUITES.offers(1, ())}
-    mastered = Subjects(subjects=[Subject(name=name, field="general", consistency=1) for name in names])
+    mastered = Subjects(
+        subjects=[Subject(name=name, field="general", consistency=1, answers=99) for name in names]
+    )
     answers, _ = steer(passes, share, mastered)
     assert sorted(answer.id for answer in answers) == sorted(task.id for task in SUITES.tasks("training", 1))
 

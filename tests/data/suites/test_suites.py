@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from verdigris.core.records import Reply
+from verdigris.core.records import Reply, Task
 from verdigris.core.settings.checks import CheckSettings
 from verdigris.core.settings.root import Settings
 from verdigris.core.settings.suites import CollectSettings
@@ -122,3 +122,28 @@ def test_collection_stops_at_the_first_right_neutral_answer(knows_after, attempt
         log = collect_answers(tasks, ask, check, CollectSettings(samples=2), "blue")
     ids = [answer.interaction.id for answer in log]
     assert [name for name in ids if "/neutral" in name] == [tasks[0].id + end for end in attempts]
+
+
+@pytest.mark.parametrize(
+    ("stubborn", "mended"),
+    [
+        ("12 + 19 = 21", "12 + 19 = 31"),
+        ("The sum is -4.5.", "The sum is 31."),
+        ("12 + 12 = 24", None),
+        ("10 + 10 = 20\nSo the answer is 21", None),
+        ("21", None),
+    ],
+)
+def test_a_one_line_answer_is_mended_when_the_hint_is_ignored(stubborn, mended):
+    task = Task(id="sum", problem="sum", prompt="What is 12 + 19?", reference="31")
+    with Checker(CheckSettings()) as checker:
+        log = collect_answers(
+            [task],
+            lambda asked, *_: [Reply(text=stubborn) for _ in asked],
+            lambda answers: list(checker.check_all(answers, evaluation=True)),
+            CollectSettings(samples=0),
+            "blue",
+        )
+    right = [item.interaction for item in log if item.verdict.status == "passed"]
+    assert [(each.response, each.model) for each in right] == ([(mended, None)] if mended else [])
+    assert len(log) == 2 + len(right)
