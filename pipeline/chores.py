@@ -1,7 +1,8 @@
-"""What a running gateway does now and then: tell MLflow and the webhook, and delete expired prompts."""
+"""A running gateway's occasional work: tell MLflow and the webhook, refit, and delete expired prompts."""
 
 from ..core.progress import notice
 from ..core.rollouts import Rollouts
+from .calibration.refit import refit_if_labelled
 from .forgetting import forget_expired
 from .tracking.tracker import Tracker
 from .webhook import deliver_events
@@ -16,11 +17,12 @@ class Chores:
         self._workspace, self._store = workspace, workspace.store
         self._heard = self._store.last_event()
         self._synced, self._expired = self._store.clock(), 0.0
+        self._refitted = self._synced
 
     def tick(self) -> None:
         now, events = self._store.clock(), self._store.events(self._heard)
         self._heard = events[-1].number if events else self._heard
-        decided = [event for event in events if event.actor == "gateway"]
+        decided = [event for event in events if event.actor in ("gateway", "calibrator")]
         for event in decided:
             notice(f"{event.field}: {event.action}. {event.reason}")
         deliver_events(self._workspace)
@@ -30,3 +32,6 @@ class Chores:
         if now - self._expired > _RETENTION_SECONDS:
             self._expired = now
             forget_expired(self._workspace)
+        if now - self._refitted > self._workspace.settings.calibrator.refit_minutes * 60:
+            self._refitted = now
+            refit_if_labelled(self._workspace)

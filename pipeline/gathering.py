@@ -8,6 +8,7 @@ from ..core.live import Logged
 from ..core.records import Record
 from ..core.tables.live import interactions
 from ..core.traffic import Traffic
+from .calibration.snapshot import has_new_labels, take_snapshot
 from .phases.phase import Cycle
 
 
@@ -25,13 +26,19 @@ def gathered(cycle: Cycle) -> Iterator[Logged]:
 
 
 def has_new_traffic(cycle: Cycle) -> bool:
+    """Or new labels, which change what the old traffic teaches."""
+    return _has_new_calls(cycle) or has_new_labels(cycle)
+
+
+def _has_new_calls(cycle: Cycle) -> bool:
     return (Traffic(cycle.workspace.store).last_change() or 0) > _mark(cycle)
 
 
 def gather(cycle: Cycle) -> None:
     """All that was said or given feedback since BLUE's own cycle looked."""
     store = cycle.workspace.store
-    if not has_new_traffic(cycle):
+    take_snapshot(cycle)
+    if not _has_new_calls(cycle):
         return
     standing, traffic = store.standing(), Traffic(store)
     since = _mark(Cycle(cycle.workspace, standing[-1].cycle, cycle.blue)) if standing else 0

@@ -17,6 +17,8 @@ from ..data.checks.checker import Checker
 from ..data.checks.verdicts import unknown
 from ..promotion import rollout
 from ..promotion.utility import verdict_utility
+from .calibration.canary import RELEASED_AT_ONCE, Canary, answer_in, is_undecided, policy_of
+from .calibration.labels import Labels
 
 _CHECKS_AT_ONCE = 256
 
@@ -27,18 +29,20 @@ class Monitor:
     def __init__(self, store: Store, settings: Settings, checker: Checker, gateway: str) -> None:
         self._store, self._settings, self._checker, self._gateway = store, settings, checker, gateway
         self._traffic, self._rollouts = Traffic(store), Rollouts(store)
+        self._canary = Canary(store, settings)
 
     def tick(self) -> bool:
         """Whether more is waiting."""
         behind = self._check()
         for live in self._rollouts.active().values():
-            self._step(live)
+            behind |= self._step(live)
         return behind
 
     def _check(self) -> bool:
         calls = self._traffic.unchecked(self._gateway, _CHECKS_AT_ONCE)
         if calls:
             verdicts = self._verdicts([call.interaction for call in calls])
+            self._note_labels(calls, verdicts)
             self._traffic.set_verdicts(
                 [
                     (call, verdict, self._utility(call, verdict))
@@ -56,57 +60,89 @@ class Monitor:
             notice(f"{interactions[0].id} could not be checked: {error}")
             return [unknown("check_failed", f"The checks failed with {type(error).__name__}.")]
 
+    def _note_labels(self, calls: Sequence[Logged], verdicts: Sequence[Verdict]) -> None:
+        told = (
+            (call.model_copy(update={"verdict": verdict}), call.with_truth(verdict).status == "passed")
+            for call, verdict in zip(calls, verdicts, strict=True)
+            if call.feedback and call.feedback.has_truth
+        )
+        judged = [(answer_in(call), right) for call, right in told if not is_undecided(call)]
+        Labels(self._store).save(judged, by_hand=False)
+
     def _utility(self, call: Logged, checked: Verdict) -> float | None:
         verdict = call.with_truth(checked)
         if verdict.status == "unknown":
             return None
         return verdict_utility(verdict, self._policy(call.served.interaction.field))
 
-    def _step(self, live: LiveRollout) -> None:
+    def _step(self, live: LiveRollout) -> bool:
         settings, store = self._settings.rollout, self._store.of_field(live.field)
         # In the order of arrival, the side whose failures take longer to be known would look better.
-        stored = self._traffic.stored_until()
+        stored, behind = self._traffic.stored_until(), False
 
         def step(connection: Connection, state: RolloutState) -> RolloutState:
+            nonlocal behind
             now = store.clock()
             if state.is_over:
                 return state
             if not store.is_serving(live.green if state.decided else live.blue):
                 return rollout.withdraw(state, f"because {live.blue.name} is no longer BLUE", now)
             if fresh := self._traffic.advance(connection, live.number, Stage.ALARMS, stored):
-                state = rollout.hear_early(state, self._observations(fresh, state), settings)
-            due = self._traffic.advance(
-                connection, live.number, Stage.SETTLED, now - settings.feedback_seconds
-            )
+                early = [self._unprompted(*each) for each in self._observations(fresh, state)]
+                state = rollout.hear_early(state, early, settings)
+            due, behind = self._due(connection, live, state, now - settings.feedback_seconds)
             moves = due and not state.decided and not state.hold
             fields = self._traffic.fields_in(live.number) if moves else [live.field]
             strictest = max(map(self._policy, fields), key=lambda policy: policy.penalty)
-            return rollout.step(state, self._observations(due, state), settings, strictest, now)
+            return rollout.step(state, due, settings, strictest, now)
 
         self._rollouts.change(live.number, step, "gateway")
+        return behind
 
-    def _observations(self, calls: Sequence[Logged], state: RolloutState) -> list[Observation]:
-        observations: list[Observation] = []
+    def _due(
+        self, connection: Connection, live: LiveRollout, state: RolloutState, before: float
+    ) -> tuple[list[Observation], bool]:
+        """The outcomes that count now, and whether more do."""
+        held = self._canary.held(connection, live)
+        has_room = held < self._settings.rollout.deadline_requests
+        calls = self._traffic.advance(connection, live.number, Stage.SETTLED, before) if has_room else []
+        settled = self._observations(calls, state)
+        # In shadow, only BLUE's answers are rated, and nothing is promoted.
+        if state.hold == "shadow" or not (self._canary.is_in_use() or held):
+            return [observation for _, observation in settled], False
+        self._canary.hold(connection, live, settled)
+        released = self._canary.release(connection, live, state)
+        return released, len(released) == RELEASED_AT_ONCE
+
+    def _observations(self, calls: Sequence[Logged], state: RolloutState) -> list[tuple[Logged, Observation]]:
+        observations: list[tuple[Logged, Observation]] = []
         for call in calls:
             served, draw, verdict = call.served, call.served.draw, call.verdict
             if not draw or not verdict or draw.shadow != (state.hold == "shadow"):
                 continue
             if not draw.shadow:  # In shadow, only BLUE's answer can be reported as right or wrong.
                 verdict = call.with_truth(verdict)
-            observations.append(
-                Observation(
-                    side=draw.side,
-                    green_probability=draw.green_probability,
-                    utility=verdict_utility(verdict, self._policy(served.interaction.field)),
-                    # After a failure the stored answer is the other side's.
-                    contradiction=verdict.status == "contradiction" and not served.failed,
-                    error=served.failed,
-                    latency=served.latency,
-                    cluster=draw.cluster,
-                )
+            observation = Observation(
+                side=draw.side,
+                green_probability=draw.green_probability,
+                utility=verdict_utility(verdict, self._policy(served.interaction.field)),
+                # After a failure the stored answer is the other side's.
+                contradiction=verdict.status == "contradiction" and not served.failed,
+                error=served.failed,
+                latency=served.latency,
+                cluster=draw.cluster,
             )
+            observations.append((call, observation))
         return observations
 
+    def _unprompted(self, call: Logged, observation: Observation) -> Observation:
+        """As before any feedback. A GREEN whose users report more of its mistakes does not make more."""
+        if not (call.verdict and call.feedback and call.feedback.has_truth and self._canary.is_in_use()):
+            return observation
+        faulted = call.verdict.status == "contradiction" and not call.served.failed
+        if faulted and (call.feedback.reference is not None or call.feedback.tests):
+            faulted = self._verdicts([call.served.interaction])[0].status == "contradiction"
+        return observation.model_copy(update={"contradiction": faulted})
+
     def _policy(self, field: str) -> FieldPolicy:
-        """A field may have left the settings since its calls were stored."""
-        return self._settings.fields.get(field) or self._settings.fields["general"]
+        return policy_of(field, self._settings)

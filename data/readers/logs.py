@@ -30,6 +30,13 @@ _FINISH_REASONS: dict[str, FinishReason] = {
 def read_interactions(
     paths: Sequence[str | Path], settings: LogSettings, set_aside: SetAside, fields: Fields = DEFAULT_FIELDS
 ) -> Iterator[Interaction]:
+    return (interaction for interaction, _ in read_with_values(paths, settings, set_aside, fields))
+
+
+def read_with_values(
+    paths: Sequence[str | Path], settings: LogSettings, set_aside: SetAside, fields: Fields = DEFAULT_FIELDS
+) -> Iterator[tuple[Interaction, Values]]:
+    """Each answer with all that its record holds. A record of several answers says nothing of any one."""
     columns = Columns(
         {ours: theirs for ours, theirs in settings.columns.items() if ours in Interaction.model_fields}
     )
@@ -58,7 +65,7 @@ def read_logs_and_pairs(
         columns.require_all_met()
 
     logs = [file for file in files if not is_pair_file[file]]
-    return _interactions(logs, columns, settings, set_aside, fields), pairs()
+    return (answer for answer, _ in _interactions(logs, columns, settings, set_aside, fields)), pairs()
 
 
 def no_records(paths: Sequence[str | Path]) -> InputError:
@@ -68,7 +75,7 @@ def no_records(paths: Sequence[str | Path]) -> InputError:
 
 def _interactions(
     files: list[Path], columns: Columns, settings: LogSettings, set_aside: SetAside, fields: Fields
-) -> Iterator[Interaction]:
+) -> Iterator[tuple[Interaction, Values]]:
     policy_for(field_name(settings.field), fields)
 
     batch_inputs = {
@@ -77,9 +84,12 @@ def _interactions(
     if files and len(batch_inputs) == len(files):
         raise InputError(f"{files[0]}: a batch's input holds no answers. Give its output file as well.")
 
-    def convert(folder: str, given: Values, place: str, number: int) -> Iterator[Interaction]:
-        for answer in answers_in(columns.apply(given), partial(requests.find, folder=folder)):
-            yield _interaction(answer, place, number, settings.field, fields)
+    def convert(folder: str, given: Values, place: str, number: int) -> Iterator[tuple[Interaction, Values]]:
+        values = columns.apply(given)
+        answers = answers_in(values, partial(requests.find, folder=folder))
+        for answer in answers:
+            interaction = _interaction(answer, place, number, settings.field, fields)
+            yield interaction, values if len(answers) == 1 else {}
 
     with closing(BatchRequests()) as requests:
         for path in sorted(files, key=lambda file: file not in batch_inputs):

@@ -15,6 +15,8 @@ from ...data.readers.logs import read_interactions
 from ...data.readers.paths import find_files
 from ...data.readers.set_aside import SetAside
 from ...data.repairs import Repairs
+from ..calibration.own_logs import with_labels
+from ..calibration.snapshot import snapshot_of
 from ..gathering import gathered, gathered_file
 from .phase import Cycle, Phase
 
@@ -24,14 +26,16 @@ def _inputs(cycle: Cycle) -> object:
     files = [*find_files(settings.logs.paths), *filter(Path.exists, [gathered_file(cycle)])]
     logs = [path_digest(path) for path in files]
     repairs = gathered_file(cycle).exists() and settings.traffic.repairs
-    return logs, settings.logs, settings.fields, cycle.workspace.checker.fingerprint, repairs
+    labels = filter(None, [snapshot_of(cycle).labels])
+    return logs, settings.logs, settings.fields, cycle.workspace.checker.fingerprint, repairs, *labels
 
 
 def _run(cycle: Cycle) -> list[Path]:
     settings, set_aside = cycle.workspace.settings, SetAside()
     logged = read_interactions(settings.logs.paths, settings.logs, set_aside, settings.fields)
     answers = chain(read_records(cycle.files.answers, Interaction), logged)
-    checked = chain(cycle.workspace.checker.check_all(answers), _checked_traffic(cycle))
+    labelled = with_labels(cycle.workspace.checker.check_all(answers), snapshot_of(cycle).labels)
+    checked = chain(labelled, _checked_traffic(cycle))
     write_records(cycle.files.verdicts, counted(checked, "Checking answers"))
     if set_aside.count:
         notice(set_aside.summary())

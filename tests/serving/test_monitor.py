@@ -14,6 +14,7 @@ from verdigris.core.store import Store
 from verdigris.core.traffic import Traffic, shadow_id
 from verdigris.data.checks.checker import Checker
 from verdigris.promotion import rollout
+from verdigris.serving.calibration.label_queue import LabelQueue
 from verdigris.serving.controls import Controls
 from verdigris.serving.monitor import Monitor
 
@@ -165,7 +166,11 @@ def test_ratings_alone_promote_nothing(tmp_path):
         world.traffic.add_feedback(call.interaction.id, Feedback(rating=call.draw.side == "green"))
     world.now += 31
     world.send(world.calls(1, 0.5, 0.5, reference=None))
-    assert world.store.cycles()[0].outcome == "inconclusive"
+    assert world.state().share == 0.4 and LabelQueue(world.store).counts()["canary"] > 30
+    world.now += 72 * 3600
+    world.send(world.calls(1, 0.5, 0.5, reference=None))
+    assert world.store.cycles()[0].outcome == "inconclusive" and "not given" in world.state().reason
+    assert LabelQueue(world.store).counts() == {}
 
 
 def test_an_outage_does_not_wait_for_feedback(place):

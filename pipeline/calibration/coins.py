@@ -1,0 +1,148 @@
+"""Which of a gate's answers are predicted, and which of those are asked about. Coins are tossed once."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import Field
+
+from ...core.files import read_record, read_records
+from ...core.hashing import digest, path_digest
+from ...core.records import Interaction, ItemResult, ModelVersion, Prediction, Record, Reply
+from ...promotion.calibrator.model import Calibrator
+from ...promotion.calibrator.predictions import for_gate
+from ...promotion.calibrator.scoring import chances
+from ...promotion.calibrator.signals import Signals, signals_of
+from ...serving.calibration.labels import Labels, content_of, is_open
+from ...serving.calibration.versions import Versions
+from ..phases.phase import Cycle, CycleFiles
+
+Sides = tuple[list[ItemResult], list[ItemResult]]
+
+
+class _Open(Record):
+    signals: Signals
+    """Their id is the label's. It goes by the words, so two sides that say the same share one label."""
+    prediction: Prediction | None
+    """None if its truth was known before the coin was tossed."""
+
+
+class Toss(Record):
+    """What a cycle keeps in `predictions.json`."""
+
+    green: ModelVersion
+    answers: str
+    """The digest of both sides' results."""
+    salt: str
+    time: float
+    sides: tuple[dict[str, _Open], dict[str, _Open]]
+    """BLUE's and GREEN's, by item."""
+    heard: dict[str, bool | None] = Field(default_factory=dict[str, bool | None])
+    """The labels that the decision was made with."""
+
+    @property
+    def needed(self) -> set[str]:
+        answers = (answer for side in self.sides for answer in side.values())
+        return {each.signals.id for each in answers if each.prediction is None or each.prediction.asked}
+
+
+def toss_coins(cycle: Cycle, results: Sides) -> Toss | None:
+    settings, store = cycle.workspace.settings, cycle.workspace.store
+    if not settings.calibrator.enabled or (version := Versions(store).latest()) is None:
+        return None
+    sides = [_open_answers(cycle, side) for side in results]
+    answers = {answer.id: answer for side in sides for answer in side.values()}
+    if not answers:
+        return None
+    signals = signals_of(answers.values(), settings.calibrator)
+    predicted = dict(zip(answers, chances(version.calibrator, signals), strict=True))
+    known, salt, least = Labels(store).known(answers), secrets.token_hex(16), settings.gate.min_problems
+    blue, green = ({item: predicted[a.id] for item, a in side.items() if a.id not in known} for side in sides)
+    tossed = for_gate(blue, green, settings.calibrator, salt, least)
+    asked = [
+        {side[i].problem or i for i in coins if coins[i].asked}
+        for side, coins in zip(sides, tossed, strict=True)
+    ]
+    if any(coins and len(problems) < least for coins, problems in zip(tossed, asked, strict=True)):
+        # So few labels would correct nothing, and the gate could never decide.
+        tossed = for_gate(blue, green, settings.calibrator.model_copy(update={"label_share": 1}), salt, least)
+    by_id = {each.id: each for each in signals}
+    first, second = (
+        {item: _Open(signals=by_id[answer.id], prediction=coins.get(item)) for item, answer in side.items()}
+        for side, coins in zip(sides, tossed, strict=True)
+    )
+    return Toss(
+        green=cycle.green,
+        answers=answers_digest(cycle.files),
+        salt=salt,
+        time=store.clock(),
+        sides=(first, second),
+    )
+
+
+def undecided_answers(cycle: Cycle, results: Sequence[ItemResult]) -> dict[str, Interaction]:
+    """By item, those that no check confirmed or refuted."""
+    tasks = {task.id: task for task in cycle.judged}
+    return {
+        item.id: Interaction.of(
+            tasks[item.id], Reply(text=text), id=f"eval-{content_of(tasks[item.id], text)}"
+        )
+        for item in results
+        if not item.correct and item.severity is None and (text := item.response)
+    }
+
+
+def _open_answers(cycle: Cycle, results: Sequence[ItemResult]) -> dict[str, Interaction]:
+    """Results keep no verdict, so it is given again. Other evidence then means that the reply was cut off."""
+    answers, evidence = undecided_answers(cycle, results), {item.id: item.evidence or "" for item in results}
+    checked = cycle.workspace.checker.check_all(answers.values(), evaluation=True)
+    return {
+        item: each.interaction
+        for item, each in zip(answers, checked, strict=True)
+        if is_open(each.verdict) and each.verdict.evidence == evidence[item]
+    }
+
+
+def with_predictions(
+    results: Sides, toss: Toss, labels: Mapping[str, bool | None], calibrator: Calibrator | None = None
+) -> Sides:
+    """With a calibrator, its chances take the place of those that were tossed with."""
+    signals = [each.signals for side in toss.sides for each in side.values()]
+    anew = dict(zip((s.id for s in signals), chances(calibrator, signals), strict=True)) if calibrator else {}
+
+    def predicted(item: ItemResult, answer: _Open | None) -> ItemResult:
+        if answer is None:
+            return item
+        label = labels.get(id := answer.signals.id)
+        if prediction := answer.prediction:
+            prediction = prediction.model_copy(update={"chance": anew.get(id, prediction.chance)})
+            return item.model_copy(update={"prediction": prediction.answered(label)})
+        return item.model_copy(
+            update={"correct": bool(label), "contradiction": item.adversarial and not label}
+        )
+
+    blue, green = (
+        [predicted(item, side.get(item.id)) for item in items]
+        for items, side in zip(results, toss.sides, strict=True)
+    )
+    return blue, green
+
+
+def toss_of(cycle: Cycle) -> Toss | None:
+    """That of its present GREEN."""
+    if not (toss_file(cycle.files).exists() and cycle.files.green_version.exists()):
+        return None
+    toss = read_record(toss_file(cycle.files), Toss)
+    return toss if toss.green == cycle.green else None
+
+
+def read_sides(files: CycleFiles) -> Sides:
+    return list(read_records(files.baseline, ItemResult)), list(read_records(files.green_results, ItemResult))
+
+
+def answers_digest(files: CycleFiles) -> str:
+    return digest([path_digest(path) for path in (files.baseline, files.green_results) if path.exists()])
+
+
+def toss_file(files: CycleFiles) -> Path:
+    return files.decision.with_name("predictions.json")

@@ -1,0 +1,105 @@
+"""The gate on answers that no check decides: predicted, sampled for labels, and decided as those come."""
+
+from ...core.database import writing
+from ...core.decisions import GateDecision
+from ...core.files import read_record, write_record
+from ...core.hashing import digest
+from ...core.records import ItemResult
+from ...promotion.calibrator.model import Calibrator
+from ...promotion.gate import decide
+from ...serving.calibration.label_queue import GATE, enqueue, ticket, withdraw
+from ...serving.calibration.labels import Answer, Labels
+from ..judging import gate_candidate
+from ..phases.phase import Cycle, CycleFiles
+from ..workspace import Workspace
+from .coins import (
+    Toss,
+    answers_digest,
+    read_sides,
+    toss_coins,
+    toss_file,
+    toss_of,
+    undecided_answers,
+    with_predictions,
+)
+
+_HOUR = 3600
+_HOW_TO_LABEL = (
+    "Label {:,} answers with `verdigris label`, or in a file with `verdigris label --out labels.csv`. "
+    "The next `verdigris cycle` decides again, on the same answers and as the same try."
+)
+
+
+def labels_for_gate(cycle: Cycle) -> list[dict[str, bool | None]]:
+    """An input of the phase, or none. After a promotion or rejection, later labels are a refit's matter."""
+    if (toss := toss_of(cycle)) is None:
+        return []
+    labels = toss.heard if _is_decided(cycle) else Labels(cycle.workspace.store).of(toss.needed)
+    return [labels] if labels else []
+
+
+def waits_for_labels(cycle: Cycle) -> bool:
+    """Labels have come that the gate has not read, or there is still time for them to come."""
+    if (toss := toss_of(cycle)) is None or _is_decided(cycle):
+        return False
+    store, hours = cycle.workspace.store, cycle.workspace.settings.calibrator.label_hours
+    labels = Labels(store).of(toss.needed)
+    return labels != toss.heard or (
+        len(labels) < len(toss.needed) and store.clock() < toss.time + hours * _HOUR
+    )
+
+
+def kept_answers(cycle: Cycle) -> list[ItemResult] | None:
+    """GREEN's results, if coins were tossed for them."""
+    toss = toss_of(cycle)
+    return read_sides(cycle.files)[1] if toss and toss.answers == answers_digest(cycle.files) else None
+
+
+def gate_with_labels(cycle: Cycle, blue: list[ItemResult], green: list[ItemResult]) -> GateDecision:
+    """Call it once both sides' results are in the cycle's files."""
+    workspace, store, toss = cycle.workspace, cycle.workspace.store, toss_of(cycle)
+    if toss is None or toss.answers != answers_digest(cycle.files):
+        toss = toss_coins(cycle, (blue, green))
+    if toss is None:
+        return gate_candidate(workspace, cycle.green, blue, green)
+    labels = Labels(store).of(toss.needed)
+    write_record(toss_file(cycle.files), toss.model_copy(update={"heard": labels}))
+    decision = gate_candidate(
+        workspace, cycle.green, blue, green, with_predictions((blue, green), toss, labels)
+    )
+    lacking = toss.needed - labels.keys() if decision.decision == "inconclusive" else set[str]()
+    asked = [
+        (digest(toss.salt, item), ticket(answer.id), answer)
+        for results in (blue, green)
+        for item, answer in undecided_answers(cycle, results).items()
+        if answer.id in lacking
+    ]
+    # An item's two answers come together, in an order that tells nothing of their sides.
+    asked.sort(key=lambda each: each[:2])
+    with writing(store.engine) as connection:
+        withdraw(connection, GATE, cycle.number)
+        enqueue(
+            connection, [Answer(interaction=each, time=toss.time) for *_, each in asked], GATE, cycle.number
+        )
+    advice = [_HOW_TO_LABEL.format(len(lacking))] if lacking else []
+    return decision.model_copy(update={"reasons": (*decision.reasons, *advice)})
+
+
+def gate_in_hindsight(workspace: Workspace, cycle: int, calibrator: Calibrator) -> GateDecision | None:
+    """With the same coins. No calibrator is fitted on a gate's labels, so none has seen them."""
+    files, settings = CycleFiles(workspace.cycle_folder(cycle)), workspace.settings
+    if not (toss_file(files).exists() and files.decision.exists()):
+        return None
+    if (toss := read_record(toss_file(files), Toss)).answers != answers_digest(files):
+        return None
+    blue, green = with_predictions(
+        read_sides(files), toss, Labels(workspace.store).of(toss.needed), calibrator
+    )
+    return decide(
+        blue, green, settings.gate, settings.fields, read_record(files.decision, GateDecision).attempt
+    )
+
+
+def _is_decided(cycle: Cycle) -> bool:
+    path = cycle.files.decision
+    return path.exists() and read_record(path, GateDecision).decision != "inconclusive"

@@ -1,0 +1,60 @@
+"""Choosing the answers to label, and keeping what is said of them."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ...core.database import writing
+from ...core.live import Feedback
+from ...core.traffic import Traffic
+from ...promotion.calibrator.labelling import choose_labels
+from ...promotion.calibrator.model import fit
+from ...serving.calibration.label_queue import LabelQueue, enqueue
+from ...serving.calibration.labels import Answer, Labels, batches
+from ..workspace import Workspace
+from .history import History
+
+_USUAL_COUNT = 20
+
+
+class BulkTraffic(Traffic):
+    def add_all(self, feedback: Iterable[tuple[str, Feedback]]) -> None:
+        """Many to a transaction, since each waits for the disk. Shadow copies are told nothing."""
+        for batch in batches(feedback):
+            with writing(self._engine) as connection:
+                for id, each in batch:
+                    self._amend(connection, id, each)
+
+
+def offers(workspace: Workspace, count: int | None, random: np.random.Generator) -> list[Answer]:
+    """First what is waited for. With no count, that is all of it, or else a sitting's worth."""
+    store, settings = workspace.store, workspace.settings.calibrator
+    waiting = LabelQueue(store).waiting(count)
+    if (room := (count or len(waiting) or _USUAL_COUNT) - len(waiting)) <= 0:
+        return waiting
+    history = History(workspace)
+    history.copy_labels()
+    evidence = history.read(history.recent())
+    settled = {*evidence.labels, *Labels(store).of(evidence.open), *(each.interaction.id for each in waiting)}
+    unlabelled = [each for each in evidence.signals if each.id in evidence.open and each.id not in settled]
+    # Fitted here, so that each sitting learns from the last, whether or not there was a refit between.
+    chosen = choose_labels(
+        fit(evidence.signals, evidence.labels, settings), unlabelled, room, settings, random
+    )
+    answers = [evidence.answers[offer.id] for offer in chosen.offers]
+    with writing(store.engine) as connection:
+        enqueue(connection, answers, None)
+    return waiting + answers
+
+
+def save_labels(workspace: Workspace, judged: Sequence[tuple[Answer, bool | None]]) -> None:
+    """A call's label is feedback on it, as if it had come through the gateway."""
+    traffic, labels = BulkTraffic(workspace.store), Labels(workspace.store)
+    known = labels.known(answer.interaction.id for answer, _ in judged)
+    calls = [each for each in judged if each[0].call == each[0].interaction.id]
+    news = (
+        (a.interaction.id, right) for a, right in calls if right not in (None, known.get(a.interaction.id))
+    )
+    traffic.add_all((id, Feedback(correct=right)) for id, right in news)
+    labels.save(calls, by_hand=False)
+    labels.save([each for each in judged if each[0].call != each[0].interaction.id], by_hand=True)

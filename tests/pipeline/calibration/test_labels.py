@@ -1,0 +1,190 @@
+"""Labels through the commands: the worked example, the file to fill in, and the terminal."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+
+from verdigris.core.live import Served
+from verdigris.core.records import Interaction
+from verdigris.core.settings.loading import load_settings
+from verdigris.core.traffic import Traffic
+from verdigris.pipeline.calibration.history import History
+from verdigris.pipeline.calibration.status import label_status
+from verdigris.pipeline.workspace import Workspace
+from verdigris.serving.calibration.label_queue import LabelQueue, ask_for_label
+from verdigris.serving.calibration.labels import Labels
+
+
+def evidence():
+    history = History(Workspace(load_settings(None)))
+    history.copy_labels()
+    return history.read(history.recent())
+
+
+def labels_by_prompt():
+    found = evidence()
+    return {found.answers[id].interaction.prompt: label for id, label in found.labels.items()}
+
+
+@pytest.fixture
+def log(settle, write_lines):
+    def write(rows, **calibrator):
+        usual = ({"id": n, "prompt": f"Q{n}", "response": "Perhaps so."} | row for n, row in enumerate(rows))
+        return settle(logs={"paths": [write_lines("log.jsonl", usual)]}, calibrator=calibrator)
+
+    return write
+
+
+def test_the_sourced_answer_overtakes_the_confident_one_when_labels_arrive(
+    counsel, verdigris, label_by, monkeypatch
+):
+    import numpy as np
+    from mlflow import MlflowClient
+
+    seeded = np.random.default_rng
+    monkeypatch.setattr(np.random, "default_rng", lambda seed=0: seeded(seed))
+
+    def ranked():
+        return json.loads(verdigris("rank", counsel.question, "--seed", 1, "--json").out)["candidates"]
+
+    assert verdigris("calibrate").status == 0
+    first, second = ranked()
+    assert (first["response"], second["response"]) == (counsel.confident, counsel.sourced)
+    assert 0.1 < second["share"] < first["share"]
+    for _ in range(2):
+        label_by(lambda row: counsel.truth.get((row["prompt"], row["response"])), "--count", 60)
+    said = json.loads(verdigris("calibrate", "--json").out)
+    first, second = ranked()
+    assert (first["response"], first["label"], second["label"]) == (counsel.sourced, None, None)
+    assert first["share"] > 0.9 and first["picked"] + second["picked"] == 1
+    assert said["weights"]["verifiability"]["interval"]["low"] > 0
+    assert said["weights"]["acceptance"]["interval"]["low"] < 0
+    assert "version 2 (unchanged)" in verdigris("calibrate").out
+
+    client = MlflowClient(f"sqlite:///{Path('work/mlflow.db').resolve()}")
+    runs = client.search_runs([client.get_experiment_by_name("verdigris").experiment_id])
+    assert {run.info.run_name: run.data.metrics["labels"] for run in runs} == {
+        "calibrator 1": 0,
+        "calibrator 2": said["fitted_on"],
+    }
+    plots = client.list_artifacts(runs[0].info.run_id, "charts")
+    assert {plot.path for plot in plots} == {"charts/trust.svg", "charts/reliability.svg"}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "id,correct\n0,yes\n1,no\n2,\n",
+        "\ufeffLabels for March;;\r\n;;\r\nID;Correct;Note\r\n0;WAHR;a, b\r\n;;\r\n1;FALSCH;\r\n2;;\r\n",
+        "Correct\tid\n TRUE \t0\n0\t1\n",
+        '{"id": 0, "correct": true}\n{"id": 1.0, "correct": 0}\n',
+        "id;correct\n0;1,00\n1;N\n0;Y\n",
+    ],
+)
+def test_labels_are_read_as_spreadsheets_save_them(log, verdigris, saved):
+    log([{}] * 3)
+    Path("labels.csv").write_text(saved, encoding="utf-8", newline="")
+    assert verdigris("label", "--import", "labels.csv").status == 0
+    assert labels_by_prompt() == {"Q0": True, "Q1": False}
+
+
+def test_bad_rows_are_named_and_the_others_are_kept(log, verdigris):
+    log([{}, {}, {}, {"id": "twice"}, {"id": "twice"}, {}])
+    rows = "id,correct", "0,yes", "1,maybe", "2,yes", "2,no", "twice,no", "absent,no", ",yes", "5,no"
+    Path("labels.csv").write_text("\n".join(rows))
+    ran = verdigris("label", "--import", "labels.csv")
+    assert ran.status == 2 and "Saved 2 labels" in ran.out
+    assert all(f"labels.csv, line {line}" in ran.err for line in range(3, 9))
+    assert labels_by_prompt() == {"Q0": True, "Q5": False}
+    assert verdigris("label", "--out", "labels.csv").status == 2
+    assert Path("labels.csv").read_text() == "\n".join(rows)
+    Path("other.csv").write_text("id,verdict\n1,yes\n")
+    assert '"correct"' in verdigris("label", "--import", "other.csv").err
+
+
+def test_users_text_stays_text(log, verdigris, monkeypatch):
+    log([{"prompt": "=SUM(1,2)", "response": " @cmd [bold red]no[/] \x1b[2J\nPrompt", "model": "secret"}])
+    assert verdigris("label", "--out", "labels.csv").status == 0
+    with Path("labels.csv").open(encoding="utf-8-sig", newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["prompt"], row["response"]) == ("'=SUM(1,2)", "'@cmd [bold red]no[/]  [2J\nPrompt")
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    shown = verdigris("label").out
+    assert "[bold red]no[/]" in shown and "\x1b" not in shown and "secret" not in shown + str(row)
+    assert shown.splitlines().count("Prompt") == 1
+
+
+def test_the_terminal_keeps_each_label_and_asks_only_what_is_open(log, verdigris, monkeypatch):
+    log([{}] * 5 + [{"response": "The answer is 3", "reference": "7"}, {"response": ""}])
+    monkeypatch.setattr("sys.stdin", io.StringIO("y\nwhat\nNo\ns\n?\nq\n"))
+    assert "5 of 5" in verdigris("label").out
+    assert sorted(labels_by_prompt().values()) == [False, False, True]
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    assert "1 of 2" in verdigris("label").out
+
+
+def test_columns_give_ratings_truth_and_signals(log, verdigris):
+    rows = [{"Stars": 5, "ok": "yes", "meta": {"dwell": 12}}, {"Stars": 2, "ok": 0}, {"Stars": ""}]
+    columns = {
+        "rating": "stars",
+        "worst_rating": 1,
+        "best_rating": 5,
+        "correct": "ok",
+        "signals": ["meta.dwell"],
+    }
+    log(rows, columns=columns)
+    values = [each.values for each in evidence().signals]
+    assert [each.get("acceptance") for each in values] == [1, 0.25, None] and 12 in values[0].values()
+    Path("labels.csv").write_text("id,correct\n1,yes\n")
+    verdigris("label", "--import", "labels.csv")
+    assert labels_by_prompt() == {"Q0": True, "Q1": True}
+    log(rows, columns=columns | {"correct": ""})
+    assert labels_by_prompt() == {"Q1": True}
+
+
+def test_a_column_that_means_something_else_is_left_out_whole(log, verdigris):
+    log([{"rating": 1, "correct": "1"}, {"rating": 4, "correct": "18"}])
+    ran = verdigris("calibrate")
+    assert ran.status == 2 and "line 2" in ran.err and "best_rating" in ran.err
+    assert evidence().labels == {} and all("acceptance" not in each.values for each in evidence().signals)
+
+
+def test_a_calls_label_is_feedback_and_counts_in_the_rate(settle, verdigris, database):
+    workspace = settle(database=database)
+    store, hour = workspace.store, 3600
+    calls = [
+        Served(
+            interaction=Interaction(id=f"c{n}", prompt="Why\0?", response="So."),
+            time=store.clock() - n * hour,
+        )
+        for n in (1, 3, 8)
+    ]
+    Traffic(store).record("one", calls)
+    assert label_status(workspace) is None
+    rival = calls[0].interaction.model_copy(update={"id": "c1/rival", "response": "Otherwise."})
+    ask_for_label(store, rival, "arbiter", call="c1")
+    assert LabelQueue(store).counts() == {"arbiter": 1}
+    Path("labels.csv").write_text("id,correct\nc1,yes\nc3,no\nc8,yes\n")
+    assert "3.0 a day" in verdigris("label", "--import", "labels.csv").out
+    assert Traffic(store).get("c3").feedback.correct is False
+    assert label_status(workspace)["median_delay_hours"] == pytest.approx(3, abs=0.1)
+    verdigris("label", "--out", "asked.csv")
+    Path("asked.csv").write_text(Path("asked.csv").read_text().replace('"",', '"no",', 1).upper())
+    verdigris("label", "--import", "asked.csv")
+    assert Labels(store).known(["c1/rival"]) == {"c1/rival": False} and LabelQueue(store).counts() == {}
+    assert Traffic(store).get("c1").feedback.correct is True
+
+
+def test_an_old_labelled_answer_keeps_its_context_outside_the_window(log):
+    asked = {"prompt": "How many moons has Mars?", "session": "ann"}
+    old = [
+        asked | {"response": "The answer is 2", "timestamp": "2026-01-01T10:00Z", "correct": True},
+        asked | {"response": "So the answer is 2", "timestamp": "2026-01-01T10:01Z"},
+    ]
+    log(old + [{}] * 150, window=100)
+    found = evidence()
+    (labelled,) = (each for each in found.signals if each.id in found.labels)
+    assert len(found.signals) == 101 and (labelled.values["agreement"], labelled.values["reasked"]) == (1, 1)
