@@ -7,8 +7,8 @@ model:
   precision: bf16  # Twice as fast on a CPU with AVX-512 BF16. On any other, use fp32.
 
 suites:
-  - {source: arithmetic, largest_number: 30, collect: 100, development: 12, evaluation: 50, final: 80}
-  - {source: python_expressions, largest_number: 30, collect: 80, development: 12, evaluation: 50, final: 80}
+  - {source: arithmetic, largest_number: 30, collect: 90, development: 12, evaluation: 50, final: 80}
+  - {source: python_expressions, largest_number: 30, collect: 90, development: 12, evaluation: 50, final: 80}
 
 decoding:
   max_new_tokens: 32
@@ -18,7 +18,7 @@ collect:
   samples: 0
 
 pairs:
-  most_carried: 300
+  most_carried: 400
 
 train:
   learning_rate: 4.0e-4
@@ -26,4 +26,4 @@ train:
   epochs: 1
 
 rollout:
-  deadline_requests: 1200
+  deadline_requests: 1500
