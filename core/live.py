@@ -58,7 +58,9 @@ class Served(Record):
     """The side that was drawn gave no whole answer."""
     latency: Annotated[float, Field(ge=0)] | None = None
     copy_of: str | None = None
-    """On GREEN's answer in shadow mode, which no user saw: the id of BLUE's."""
+    """On an answer that no user saw, such as GREEN's in shadow: the id of the one that was given."""
+    has_media: bool = False
+    """The prompt holds a placeholder for an image or a sound, so it cannot be trained on."""
     mean_logprob: float | None = None
 
 

@@ -55,19 +55,27 @@ class Traffic:
             }
             for call in calls
         ]
-        with self._engine.begin() as connection:
+        originals = {call.copy_of for call in calls if call.copy_of}
+        with writing(self._engine) if originals else self._engine.begin() as connection:
             connection.execute(self._insert, rows)
+            if originals:  # Feedback may have come while a copy was still being answered.
+                told = _LOGGED.where(interactions.c.id.in_(originals), interactions.c.feedback.is_not(None))
+                for original in map(_logged, connection.execute(told).all()):
+                    self._share_truth(connection, original.served.interaction.id, original.feedback)
 
     def add_feedback(self, id: str, feedback: Feedback) -> bool:
         """Durable when it returns. False if there is no such interaction."""
         with writing(self._engine) as connection:
-            if not self._amend(connection, id, feedback):
-                return False
-            # What the right answer is, unlike whether this one was right, also judges a shadow copy.
-            shared = Feedback(reference=feedback.reference, tests=feedback.tests)
-            if shared.has_truth:
-                self._amend(connection, shadow_id(id), shared)
-        return True
+            self._share_truth(connection, id, feedback)
+            return self._amend(connection, id, feedback)
+
+    def _share_truth(self, connection: Connection, id: str, feedback: Feedback | None) -> None:
+        """What the right answer is, unlike whether this one was right, also judges its unseen copies."""
+        if feedback and (shared := Feedback(reference=feedback.reference, tests=feedback.tests)).has_truth:
+            for copy in connection.scalars(
+                select(interactions.c.id).where(interactions.c.copy_of == id)
+            ).all():
+                self._amend(connection, copy, shared)
 
     def _amend(self, connection: Connection, id: str, feedback: Feedback) -> bool:
         found = connection.execute(_LOGGED.where(interactions.c.id == id)).first()

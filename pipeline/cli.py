@@ -64,10 +64,15 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         app(prog_name="verdigris")
-    except (VerdigrisError, OSError) as error:
+    except Exception as error:
+        from sqlalchemy.exc import OperationalError
+
         from ..core.progress import printable
 
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        if not isinstance(error, VerdigrisError | OSError | OperationalError):
+            raise
+        cause = f"the database failed ({error.orig})." if isinstance(error, OperationalError) else str(error)
+        print(f"error: {printable(cause)}", file=sys.stderr)
         sys.exit(error.exit_status if isinstance(error, VerdigrisError) else ExitStatus.FAILURE)
 
 

@@ -1,15 +1,14 @@
 """Deleting stored calls, with every copy that the workspace and MLflow hold of them."""
 
 import re
+import shutil
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
 from sqlalchemy import ColumnElement, delete, select
 
 from ..core.database import compact, writing
-from ..core.errors import VerdigrisError
 from ..core.files import read_record, staged, write_record
 from ..core.tables import metadata
 from ..core.tables.cycles import assertions, events
@@ -37,13 +36,8 @@ def forget(workspace: Workspace, which: ColumnElement[bool], reason: str, actor:
     ids = {row["id"] for row in store.rows(select(interactions.c.id).where(which))}
     if not ids:
         return Forgotten(0, [])
-    try:
-        lock = FileLock(workspace.root / "cycle.lock").acquire(timeout=0)
-    except Timeout as error:
-        raise VerdigrisError(
-            f"{workspace.root}: a cycle is reading these calls, so none was deleted. Try again when it ends."
-        ) from error
-    with lock:
+    with workspace.locked():
+        shutil.rmtree(workspace.root / "replies", ignore_errors=True)  # Of a cycle that a budget stopped.
         folders = sorted(workspace.root.glob("cycles/[0-9]*"), key=lambda folder: int(folder.name))
         changed = [int(folder.name) for folder in folders if _scrub_cycle(folder, ids)]
         if changed:

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from ..core.decisions import Side
 from ..core.progress import notice
 from ..core.settings.serving import ServeSettings
+from .agent.report import Report, take_report
 from .chat_model import ChatError, ChatModel, Json
 from .chat_request import ChatRequest
 from .fleet import Version
@@ -15,11 +16,14 @@ from .transcript import Transcript
 from .worker import cause_of
 
 Deliver = Callable[[Json], Awaitable[None]]
+Around = Callable[[ChatModel, ChatRequest], tuple[ChatModel, Json]]
+"""From a version's model and a request, the model to ask and the body to give it."""
 
 
 class Attempt:
-    def __init__(self, version: Version, side: Side, settings: ServeSettings) -> None:
-        self.version, self._settings = version, settings
+    def __init__(self, version: Version, side: Side, settings: ServeSettings, around: Around | None) -> None:
+        self.version, self._settings, self._around = version, settings, around
+        self.report: Report | None = None
         self.side: Side = side
         self.transcript = Transcript()
         self.first_byte: float | None = None
@@ -38,10 +42,12 @@ class Attempt:
         seconds = min(settings.first_byte_seconds, settings.answer_seconds)
         try:
             model = await self.version.ready()
+            model, body = self._around(model, request) if self._around else (model, request.body)
             async with asyncio.timeout(seconds if impatient else settings.answer_seconds) as limit:
                 if request.stream:
-                    return await self._stream(model, request.body, deliver, limit)
-                completion = await model.complete(request.body)
+                    return await self._stream(model, body, deliver, limit)
+                completion = await model.complete(body)
+                self.report = take_report(completion)
                 self.transcript.add_completion(completion)
                 self.first_byte = self._end()
                 return completion
@@ -55,6 +61,7 @@ class Attempt:
         held: list[Json] = []
         async with aclosing(model.stream(body)) as chunks:
             async for chunk in chunks:
+                self.report = take_report(chunk) or self.report
                 self.transcript.add_chunk(chunk)
                 held.append(chunk)
                 if not self.transcript.has_begun:

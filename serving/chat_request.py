@@ -39,6 +39,9 @@ class ChatRequest:
     session: str | None
     size: int
     """In bytes, as it came."""
+    identity: str | None = None
+    persona: str | None = None
+    has_media: bool = False
 
 
 def read_request(given: Json, size: int, settings: Settings) -> ChatRequest:
@@ -69,7 +72,12 @@ def _read(given: Json, size: int, settings: Settings) -> ChatRequest:
     details = question_details(told, settings.logs.field, settings.fields)
     question = validated(Question, details | asked | {"json_schema": _schema(body)})
     user = _name(given, "safety_identifier") or _name(given, "user")
-    return ChatRequest(body, question, bool(stream), user, _name(metadata, "session"), size)
+    session, identity, persona = (_name(metadata, key) for key in ("session", "identity", "persona"))
+    parts = (
+        part for each in body["messages"] if isinstance(each.get("content"), list) for part in each["content"]
+    )
+    has_media = not all(map(_is_text, parts))
+    return ChatRequest(body, question, bool(stream), user, session, size, identity, persona, has_media)
 
 
 def _name(values: Mapping[str, Any], key: str) -> str | None:
@@ -103,7 +111,8 @@ def _as_text(content: Any) -> Any:
     if not (isinstance(content, list) and all(isinstance(part, dict) for part in content)):
         raise BadRecordError('a message\'s "content" must be text, or a list of parts that have a "type".')
     # The hash keeps one question about two pictures from counting as one problem.
-    return [
-        part if "text" in part or "refusal" in part else f"[{part.get('type')!s:.40} {digest(part)[:12]}]"
-        for part in content
-    ]
+    return [part if _is_text(part) else f"[{part.get('type')!s:.40} {digest(part)[:12]}]" for part in content]
+
+
+def _is_text(part: Json) -> bool:
+    return "text" in part or "refusal" in part

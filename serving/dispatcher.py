@@ -14,7 +14,7 @@ from ..core.live import Draw, LiveRollout, Route, Served
 from ..core.records import Interaction
 from ..core.settings.serving import ServeSettings
 from ..core.traffic import shadow_id
-from .attempt import Attempt, Deliver
+from .attempt import Around, Attempt, Deliver
 from .chat_model import ChatError, Json
 from .chat_request import ChatRequest
 from .fleet import Fleet, Version
@@ -44,9 +44,10 @@ class Dispatcher:
         settings: ServeSettings,
         clock: Callable[[], float],
         random: Random,
+        around: Around | None = None,
     ) -> None:
         self._fleet, self._recorder, self._metrics, self._settings = fleet, recorder, metrics, settings
-        self._clock, self._random = clock, random
+        self._clock, self._random, self._around = clock, random, around
         self._copies: set[asyncio.Task[None]] = set()
 
     async def serve(self, request: ChatRequest, route: Route, deliver: Deliver) -> Json | None:
@@ -92,11 +93,11 @@ class Dispatcher:
     ) -> Json | None:
         if green:
             try:
-                return await self._ask(call, Attempt(green, "green", self._settings), deliver)
+                return await self._ask(call, Attempt(green, "green", self._settings, self._around), deliver)
             except ChatError:
                 if call.attempts[0].first_byte is not None:
                     raise
-        return await self._ask(call, Attempt(blue, "blue", self._settings), deliver)
+        return await self._ask(call, Attempt(blue, "blue", self._settings, self._around), deliver)
 
     async def _ask(self, call: _Call, attempt: Attempt, deliver: Deliver) -> Json | None:
         call.attempts.append(attempt)
@@ -120,7 +121,7 @@ class Dispatcher:
 
     async def _answer_unseen(self, copy: _Call, green: Version) -> None:
         with suppress(ChatError), self._recording(copy, green):
-            await self._ask(copy, Attempt(green, "green", self._settings), _discard)
+            await self._ask(copy, Attempt(green, "green", self._settings, self._around), _discard)
 
     @contextmanager
     def _recording(self, call: _Call, *versions: Version | None) -> Generator[None]:
@@ -134,7 +135,7 @@ class Dispatcher:
             for version in filter(None, versions):
                 version.requests -= 1
             try:
-                self._recorder.add(_served(call), call.request.size)
+                self._recorder.add(_served(call), call.request.size, call.attempts[-1].report)
             except ValidationError:  # Left expected, it would hold up every rollout for good.
                 self._recorder.lose(call.id)
             for attempt in call.attempts:
@@ -170,5 +171,6 @@ def _served(call: _Call) -> Served:
         failed=drawn.failed if draw else drawn.latency is None,
         latency=drawn.latency,
         copy_of=call.copy_of,
+        has_media=request.has_media,
         mean_logprob=last.transcript.mean_logprob,
     )

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from random import Random, SystemRandom
 
 from ..core.live import Feedback, GatewayRecord, Route
@@ -11,8 +12,9 @@ from ..core.rollouts import Rollouts
 from ..core.settings.root import Settings
 from ..core.store import Store
 from ..core.traffic import Traffic, shadow_id
+from .agent_layer import agent_layer
 from .attempt import Deliver
-from .chat_model import ChatError, Json, Upstream
+from .chat_model import ChatError, ChatModel, Json, Upstream
 from .chat_request import ChatRequest
 from .dispatcher import Dispatcher
 from .fleet import Fleet, Sources
@@ -23,6 +25,7 @@ from .worker import Worker, cause_of
 _POLL_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 0.5
 _STORE_SECONDS = 10
+_LEARN_SECONDS = 0.5
 
 
 class Gateway:
@@ -42,8 +45,15 @@ class Gateway:
         self._traffic, self._rollouts = Traffic(store), Rollouts(store)
         self._fleet = Fleet(upstream, sources, self._base_name({}))
         self._recorder = Recorder(self._traffic, id, settings.serve.buffer_megabytes * 2**20, metrics)
+        self._agent = agent_layer(settings, store)
         self._dispatcher = Dispatcher(
-            self._fleet, self._recorder, metrics, settings.serve, store.clock, random or SystemRandom()
+            self._fleet,
+            self._recorder,
+            metrics,
+            settings.serve,
+            store.clock,
+            random or SystemRandom(),
+            self._agent and self._agent.around,
         )
         self._routes: dict[str, Route] = {}
         self._troubles: dict[str, str] = {}
@@ -67,6 +77,11 @@ class Gateway:
                 "The heartbeat cannot be stored",
             ),
         ]
+        if self._agent:
+            learn = partial(self._agent.learn, self._settled_blue)
+            chores.append(
+                self._repeat(learn, _LEARN_SECONDS, "The agent layer is not learning", patience=None)
+            )
         tasks = [asyncio.create_task(chore) for chore in chores]
         try:
             yield
@@ -76,6 +91,8 @@ class Gateway:
             for task in tasks:
                 task.cancel()
             await self._fleet.close()
+            if self._agent:
+                await self._agent.close()
             with suppress(Exception):  # Silence says the same, a little later.
                 await asyncio.wait_for(self._report(address, seen=0), _STORE_SECONDS)
 
@@ -115,6 +132,13 @@ class Gateway:
         for field, route in self._routes.items():
             self.metrics.share.labels(field).set(route.rollout.state.share if route.rollout else 0)
 
+    def _settled_blue(self) -> tuple[ChatModel, ModelVersion] | None:
+        """The general one, if it is loaded and no rollout may yet replace it or take it back."""
+        route = self._routes["general"]
+        if route.rollout or not (model := self._fleet[route.blue].model):
+            return None
+        return model, route.blue or ModelVersion(base_hash=self._base_hash or "")
+
     def _base_name(self, routes: dict[str, Route]) -> str:
         known = self._base_hash
         if known is None:
@@ -133,11 +157,17 @@ class Gateway:
         )
         await self._reporter.run(self._traffic.report, record)
 
-    async def _repeat(self, chore: Callable[[], Awaitable[None]], seconds: float, trouble: str) -> None:
+    async def _repeat(
+        self,
+        chore: Callable[[], Awaitable[None]],
+        seconds: float,
+        trouble: str,
+        patience: float | None = _STORE_SECONDS,
+    ) -> None:
         while True:
             await asyncio.sleep(seconds)
             try:
-                async with asyncio.timeout(_STORE_SECONDS):
+                async with asyncio.timeout(patience):
                     await chore()
                 self._troubles.pop(trouble, None)
             except Exception as error:

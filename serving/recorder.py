@@ -8,9 +8,10 @@ from itertools import islice
 
 from sqlalchemy.exc import DataError, IntegrityError
 
-from ..core.live import Feedback, Served
+from ..core.live import Served
 from ..core.progress import notice
 from ..core.traffic import Traffic
+from .agent.report import Report, store_answers
 from .metrics import Metrics
 from .worker import Worker, cause_of
 
@@ -26,6 +27,7 @@ class _Unstored:
     arrival: float
     settled: asyncio.Event = field(default_factory=asyncio.Event)
     size: int = 0
+    report: Report | None = None
 
 
 class Recorder:
@@ -53,7 +55,7 @@ class Recorder:
         """A promise to `add` or `lose` this call, however it ends."""
         self._unstored[id] = _Unstored(arrival)
 
-    def add(self, call: Served, request_bytes: int) -> None:
+    def add(self, call: Served, request_bytes: int, report: Report | None = None) -> None:
         id = call.interaction.id
         size = request_bytes + len(call.interaction.response) + _BYTES_AROUND_TEXT
         if size > self._room and self._waiting:
@@ -61,7 +63,7 @@ class Recorder:
             self.lose(id)
             return
         self._room -= size
-        self._unstored[id].size, self._waiting[id] = size, call
+        self._unstored[id].size, self._unstored[id].report, self._waiting[id] = size, report, call
         self._has_work.set()
 
     def lose(self, id: str) -> None:
@@ -120,21 +122,11 @@ class Recorder:
     def _write(self, group: Sequence[Served]) -> int:
         """Returns how many can never be stored."""
         try:
-            self._traffic.record(self._gateway, group)
+            reports = (self._unstored[call.interaction.id].report for call in group)
+            store_answers(self._traffic, self._gateway, list(zip(group, reports, strict=True)))
         except _FAULTS_OF_A_RECORD as error:
             if len(group) > 1:
                 return sum(self._write([call]) for call in group)
             notice(f"{group[0].interaction.id} cannot be stored ({type(error).__name__}).")
             return 1
-        for call in group:
-            if call.copy_of:
-                self._share_truth(call.copy_of, call.interaction.id)
         return 0
-
-    def _share_truth(self, original: str, copy: str) -> None:
-        """A reference that came while GREEN was still answering must judge its copy too."""
-        logged = self._traffic.get(original)
-        if logged and logged.feedback:
-            truth = Feedback(reference=logged.feedback.reference, tests=logged.feedback.tests)
-            if truth.has_truth:
-                self._traffic.add_feedback(copy, truth)

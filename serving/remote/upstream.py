@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from pathlib import Path
 
-from ...core.settings.serving import UpstreamSettings
+from ...core.settings.serving import ServerSettings, UpstreamSettings
 from ..chat_model import ChatError, ChatModel, Json
 from .server import NotFoundError, Server
 
@@ -54,6 +54,20 @@ class _Model:
         async with aclosing(self._server.stream(await self.addressed(request))) as chunks:
             async for chunk in chunks:
                 yield chunk
+
+
+class NamedModel(_Model):
+    """One model on a server, with no versions: a stronger one to escalate to, for instance."""
+
+    def __init__(self, settings: ServerSettings) -> None:
+        super().__init__(Server(settings), settings.model or "")
+
+    async def addressed(self, request: Json) -> Json:
+        self._name = self._name or await self._server.own_model()
+        return await super().addressed(request)
+
+    async def close(self) -> None:
+        await self._server.close()
 
 
 class _LlamaCppModel(_Model):

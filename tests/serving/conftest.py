@@ -223,10 +223,10 @@ class Site:
         self.base = ModelVersion(base_hash="base")
         self.stack = ExitStack()
 
-    def settings(self, upstream=None, logs=None, **serve):
+    def settings(self, upstream=None, logs=None, sections=None, **serve):
         upstream = self.given["serve"]["upstream"] | (upstream or {})
         return Settings.model_validate(
-            self.given | {"logs": logs, "serve": {"port": 0, "upstream": upstream} | serve}
+            self.given | (sections or {}) | {"logs": logs, "serve": {"port": 0, "upstream": upstream} | serve}
         )
 
     def adapter(self, weights="green"):

@@ -235,7 +235,9 @@ def test_feedback_adds_up_and_is_not_lost_to_a_check_in_progress(place):
     world.begin()
     (call,) = world.calls(1, 0, 0, reference=None)
     id = call.interaction.id
-    copy = call.model_copy(update={"interaction": call.interaction.model_copy(update={"id": shadow_id(id)})})
+    copy = call.model_copy(
+        update={"interaction": call.interaction.model_copy(update={"id": shadow_id(id)}), "copy_of": id}
+    )
     world.send([call, copy])
     stale = world.traffic.get(id)
     world.now += 1

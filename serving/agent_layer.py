@@ -1,0 +1,61 @@
+"""The agent layer inside a gateway: around every version alike, and learning between requests."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from ..core.errors import InputError
+from ..core.records import ModelVersion
+from ..core.settings.agent import AgentSettings
+from ..core.settings.root import Settings
+from ..core.store import Store
+from .agent.agent import Agent
+from .agent.asked import KEY, Asked
+from .chat_model import ChatModel, Json
+from .chat_request import ChatRequest
+from .remote.upstream import NamedModel
+
+_REVIEW_SECONDS = 30
+
+
+class AgentLayer:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._senior = _senior(settings)
+        self._agent, self._reviewed = Agent(settings, store), -float("inf")
+
+    def around(self, model: ChatModel, request: ChatRequest) -> tuple[ChatModel, Json]:
+        """The model to ask, and the body to give it."""
+        asked = Asked(
+            **request.question.question_fields() | {"prompt": request.body["messages"]},
+            user=request.user,
+            session=request.session,
+            identity=request.identity,
+            persona=request.persona,
+        )
+        return self._agent.wrap(model, self._senior), request.body | {KEY: asked}
+
+    async def learn(self, blue: Callable[[], tuple[ChatModel, ModelVersion] | None]) -> None:
+        """One round. What asks a model comes seldom, since it takes that model's time from users."""
+        while await asyncio.to_thread(self._agent.tick):
+            pass
+        if time.monotonic() - self._reviewed > _REVIEW_SECONDS and (serving := blue()):
+            self._reviewed = time.monotonic()
+            await self._agent.review(*serving)
+
+    async def close(self) -> None:
+        self._agent.checks.close()
+        if self._senior:
+            await self._senior.close()
+
+
+def agent_layer(settings: Settings, store: Store) -> AgentLayer | None:
+    return None if settings.agent == AgentSettings() else AgentLayer(settings, store)
+
+
+def _senior(settings: Settings) -> NamedModel | None:
+    reflection = settings.agent.reflection
+    if not (reflection.enabled and reflection.action == "escalate"):
+        return None
+    if not (reflection.escalate_to and settings.serve.upstream.url):
+        raise InputError("agent.reflection.action: escalate needs escalate_to and serve.upstream.url.")
+    return NamedModel(settings.serve.upstream.model_copy(update={"model": reflection.escalate_to}))
