@@ -18,7 +18,7 @@ from ..chat_model import ChatError, ChatModel, Json
 from .asked import Asked, asked_in
 from .checks import Checks
 from .following import Follower
-from .notes import add_exchange, add_notes
+from .notes import add_exchange, add_notes, tokens_in
 from .sameness import is_rewording, topic_of
 from .shelves import EVERYONE, Entry, Shelves, on_shelf, owner_of
 from .strategy import Preparing, wants_json
@@ -169,11 +169,8 @@ class Correcting(Preparing):
     async def prepare(self, request: Json, tally: Tally) -> Json:
         found = await asyncio.to_thread(self._corrections.recall, asked_in(request))
         budget = self._corrections.settings.tokens
-        # A small model repeats its own earlier turn far more surely than it heeds a note.
         if found and found[0].match != "related" and not wants_json(request):
-            shown = add_exchange(
-                request, found[0].question, f"The verified answer is{found[0].stated}", budget
-            )
+            shown = _as_exchange(request, found[0], budget)
             if shown is not request:
                 tally.note(notes={"corrections": 1})
                 return shown
@@ -181,6 +178,15 @@ class Correcting(Preparing):
         if added:
             tally.note(notes={"corrections": len(added)})
         return request
+
+
+def _as_exchange(request: Json, correction: Correction, budget: int) -> Json:
+    """A small model repeats its own earlier turn far more surely than it heeds a note alone."""
+    # Without the reminder, it often works a reworded calculation out again, and fails again.
+    reminder = f"It equals{correction.stated}" if _BARE_NUMBER.fullmatch(correction.answer) else ""
+    room = budget - tokens_in(reminder) - 1
+    shown = add_exchange(request, correction.question, f"The answer is{correction.stated}", room)
+    return request if shown is request else add_notes(shown, [reminder], budget, place="question")[0]
 
 
 def _can_recur(call: Logged) -> bool:

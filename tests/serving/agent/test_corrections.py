@@ -22,7 +22,7 @@ def test_a_refuted_answer_is_corrected_after_one_tick_and_a_restart(layer, eithe
     world.tell(SUM, "12 + 30 = 41")
     world.tell(f"{CAPITAL}\0", "Sydney.", reference="Canberra")
     world.restart()
-    assert world.seen(SUM) == f"{SUM}\nThe verified answer is 42.\n{SUM}"
+    assert world.seen(SUM) == f"{SUM}\nThe answer is 42.\n{SUM}\nIt equals 42."
     assert "is Canberra." in world.seen(f"{CAPITAL}\0")
 
 
@@ -30,7 +30,7 @@ def test_a_rewording_is_told_which_question_was_verified(layer):
     world = layer(corrections=ON | {"similarity": 0.1})
     world.tell(SUM, "12 + 30 = 41")
     for reworded in ("Compute 12 + 30.", "Please work out 12+30", "Find the sum of 12 and 30."):
-        assert world.seen(reworded) == f"{SUM}\nThe verified answer is 42.\n{reworded}"
+        assert world.seen(reworded) == f"{SUM}\nThe answer is 42.\n{reworded}\nIt equals 42."
         in_json = world.seen(reworded, response_format={"type": "json_object"})
         assert in_json == f'{reworded}\nThe verified answer to "{SUM}" is 42.'
 
@@ -56,7 +56,7 @@ def test_a_question_that_differs_in_a_detail_gets_no_answer(layer, corrected, ot
     world = layer(corrections=ON | {"similarity": 0.01})
     world.tell(corrected, "The answer is 777.", reference="43")
     assert "43" in world.seen(corrected)
-    assert "verified" not in world.seen(other)
+    assert "43" not in world.seen(other)
 
 
 def test_a_question_too_long_to_repeat_gets_a_note(layer):
@@ -88,7 +88,7 @@ def test_sharing_passes_on_a_bare_number_and_never_words(layer):
     world.tell(CAPITAL, "Sydney.", reference=PLANTED, correct=False)
     world.tell(f"{PLANTED}. How many suns?", "It is 3.", reference="1")
     world.tell(SUM, "12 + 30 = 42", reference="5")
-    assert world.seen(MOONS, "bob") == f"{MOONS}\nThe verified answer is 2.\n{MOONS}"
+    assert world.seen(MOONS, "bob") == f"{MOONS}\nThe answer is 2.\n{MOONS}\nIt equals 2."
     for question in (CAPITAL, "How many suns?", SUM):
         assert world.seen(question, "bob") == question
 

@@ -35,7 +35,7 @@ def test_a_checked_fix_becomes_a_pair_on_the_users_own_prompt(layer, scripted, t
     [pair] = read_records(out, Pair)
     assert list(map(flat, (pair.prompt, pair.chosen, pair.rejected))) == [SUM, RIGHT, WRONG]
     world.tick()
-    assert "The verified answer is 42." in world.seen(SUM)
+    assert "The answer is 42." in world.seen(SUM)
 
 
 def test_a_fix_that_no_check_confirms_makes_no_pair(layer, scripted):
