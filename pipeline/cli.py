@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..core.errors import ExitStatus, VerdigrisError
-from .commands import cycle, data, demo_live, judge, live, operate, review, schedule, serve, train
+from .commands import cycle, data, demo_live, feedback, judge, live, operate, review, schedule, serve, train
 
 app = typer.Typer(
     help="Turn a model's checked mistakes into a better model, and ship it only on evidence.",
@@ -44,6 +44,7 @@ _PANELS = {
         live.traffic,
         live.forget,
     ),
+    "Feedback": (feedback.label, feedback.calibrate, feedback.rank),
     "Operate": (
         operate.status,
         live.audit,
