@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from benchmarks import calibrator_labels, calibrator_promotion
+from benchmarks.calibrator_promotion import STAGES
 from benchmarks.calibrator_worlds import GREENS, TRAFFIC, Gsm8k, simulated_contest, simulated_split
 from benchmarks.seeded import options_parser, streams
 
@@ -26,7 +27,9 @@ def headline(cases: Mapping[str, Figures], source: str) -> Figures:
         found = [
             figures for name, figures in cases.items() if name in (f"{source}/{each}" for each in greens)
         ]
-        return [figures[f"{stage}_{figure}"] or 0.0 for figures in found for stage in ("gate", "canary")]
+        return [
+            rate for each in found for stage in STAGES if (rate := each.get(f"{stage}_{figure}")) is not None
+        ]
 
     return {
         "persuasive_promoted": max(
@@ -43,6 +46,7 @@ def headline(cases: Mapping[str, Figures], source: str) -> Figures:
 def main() -> None:
     parser = options_parser(__doc__, CASES, runs=100)
     parser.add_argument("--curves", type=int, default=32, help="Runs for each figure of label saving.")
+    parser.add_argument("--stages", nargs="+", choices=list(STAGES), default=list(STAGES))
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     options = parser.parse_args()
     path = options.shared / "data/gsm8k/model_solutions.jsonl"
@@ -59,7 +63,9 @@ def main() -> None:
             cases[case] = calibrator_labels.measure(splits, streams(case, options.curves, options.seed))
         else:
             contests = partial(gsm8k().contest if real else simulated_contest, name)
-            cases[case] = calibrator_promotion.measure(contests, streams(case, options.runs, options.seed))
+            cases[case] = calibrator_promotion.measure(
+                contests, streams(case, options.runs, options.seed), options.stages
+            )
         print(case, *(f"{key} {value}" for key, value in cases[case].items()), flush=True)
     summary = {**headline(cases, "simulated"), "gsm8k": headline(cases, "gsm8k")}
     print(json.dumps({**summary, "runs": options.runs, "curves": options.curves, "cases": cases}))

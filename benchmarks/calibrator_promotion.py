@@ -5,7 +5,7 @@ All go through the shipped `gate.decide` and `rollout.step`. `ours` is the calib
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -126,7 +126,9 @@ STAGES: dict[str, Callable[[World, str, np.random.Generator], tuple[str, int]]] 
 }
 
 
-def measure(contests: Contests, streams: Iterator[np.random.Generator]) -> dict[str, float]:
+def measure(
+    contests: Contests, streams: Iterator[np.random.Generator], stages: Sequence[str]
+) -> dict[str, float]:
     """Each side's true and apparent quality, how often each rule promotes, and how ours ends otherwise."""
     totals, runs, world = Counter[str](), 0, World()
     for runs, random in enumerate(streams, start=1):
@@ -135,7 +137,8 @@ def measure(contests: Contests, streams: Iterator[np.random.Generator]) -> dict[
         for name, side in world.items():
             means = {f"{name}_{key}": np.mean(getattr(side, key)) for key in ("right", "liked", "chance")}
             totals.update(means)
-        for stage, run in STAGES.items():
+        for stage in stages:
+            run = STAGES[stage]
             ended, labels = run(world, "ours", random)
             totals.update({f"{stage}_{end}": ended == end for end in ("promote", "reject", "inconclusive")})
             totals[f"{stage}_labels"] += labels

@@ -11,11 +11,15 @@ from .brier import uncertainty
 from .paired import Paired
 from .statistics import LEVEL, Floats, Mask, Mean, cluster_sums, clustered_mean, sign_flip_p_value
 
+_SAMPLED_LEVEL = 0.75
+"""The test on sampled labels is approximate, so it gets only this part of the level."""
+
 
 def utility_gain(paired: Paired, alpha: float, next_alpha: float) -> Criterion:
     gains, delta = paired.green.utility - paired.blue.utility, paired.delta
     best = float(max(paired.blue.worth.max(), paired.green.worth.max())) or 1.0
-    sampled = paired.reach() > 1
+    if sampled := paired.reach() > 1:
+        alpha, next_alpha = alpha * _SAMPLED_LEVEL, next_alpha * _SAMPLED_LEVEL
     gain = clustered_mean(gains, paired.clusters, swing=best * paired.reach(), skewed=sampled)
     interval = gain.interval(1 - 2 * alpha)
     # Corrected predictions are lopsided where GREEN is overrated, so their signs cannot be flipped.
