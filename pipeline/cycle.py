@@ -10,6 +10,8 @@ from ..core.store import Outcome
 from ..core.traffic import Traffic
 from ..data.pairs.report import AuditReport
 from ..data.readers.paths import find_files
+from .calibration.gate import waits_for_labels
+from .calibration.refit import refit_if_changed
 from .gathering import gather, has_new_traffic
 from .handover import hand_over, is_live, must_wait
 from .phases.baseline import BASELINE, frozen_results
@@ -76,12 +78,20 @@ def run_cycle(
                 if mode == "by_hand":
                     return cycle, "rolling_out"
                 raise Idle(f"the GREEN of cycle {cycle.number} is rolling out.")
-            supervisor.admit()
+            last = [Cycle(workspace, each.number, each.blue) for each in workspace.store.cycles()[-1:]]
+            if start == "new" or not any(map(waits_for_labels, last)):  # Deciding again costs nothing.
+                supervisor.admit()
             _require_inputs(workspace, wanted)
             workspace.keep_reserve()
+            refit_if_changed(workspace)
             cycle = _choose_cycle(workspace, start, mode)
+            if waiting := GATE in wanted and waits_for_labels(cycle):
+                # New pairs would give another GREEN, and the labels are for this one.
+                wanted = [phase for phase in wanted if phase not in with_needs(PAIRS)]
             if not is_under_way(cycle):
                 gather(cycle)
+            if mode == "when_due" and waiting and _settled(cycle):
+                raise Idle(f"the gate of cycle {cycle.number} waits for labels. See `verdigris label`.")
             if mode == "when_due" and (ending := _settled(cycle)):
                 raise Idle(f"cycle {cycle.number} ended as {ending}, and nothing has changed since.")
             if BASELINE in wanted:
@@ -178,6 +188,8 @@ def _choose_cycle(workspace: Workspace, start: Start, mode: Mode) -> Cycle:
 
 def _is_over(cycle: Cycle, start: Start, mode: Mode) -> bool:
     """Whether a cycle that was not promoted gives way to the next."""
+    if waits_for_labels(cycle):
+        return False
     new_answers = not (is_current(cycle, COLLECT) and is_current(cycle, CHECK))
     if new_answers or (start == "next" and has_new_traffic(cycle)):
         return True

@@ -56,7 +56,7 @@ class CalibratorSettings(Section):
         default=10, gt=0, description="A running gateway refits this often, if labels have come."
     )
     window: int = Field(
-        default=10_000,
+        default=5000,
         ge=100,
         description="A refit reads this many of the latest answers, and of the labels.",
     )

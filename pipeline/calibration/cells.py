@@ -8,26 +8,17 @@ from ...data.readers.row import LocalNumber
 from ...data.readers.set_aside import BadRecordError
 from ...data.readers.values import label
 
+
+def _meanings(yes: str, no: str) -> dict[str, bool]:
+    return {word: meaning for words, meaning in ((yes, True), (no, False)) for word in words.split()}
+
+
 # A spreadsheet saves TRUE and FALSE in its own language.
-_YES = (
-    "yes",
-    "y",
-    "true",
-    "t",
-    "right",
-    "correct",
-    "wahr",
-    "vrai",
-    "verdadero",
-    "verdadeiro",
-    "vero",
-    "waar",
+_WORDS = _meanings(
+    "yes y true t right correct wahr vrai verdadero verdadeiro vero waar",
+    "no n false f wrong incorrect falsch faux falso onwaar",
 )
-_NO = ("no", "n", "false", "f", "wrong", "incorrect", "falsch", "faux", "falso", "onwaar")
-_WORDS: dict[str, bool] = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
-_THUMBS: dict[str, bool] = dict.fromkeys(("up", "thumbs_up", "good", "accepted"), True) | dict.fromkeys(
-    ("down", "thumbs_down", "bad", "rejected"), False
-)
+_THUMBS = _WORDS | _meanings("up thumbs_up good accepted", "down thumbs_down bad rejected")
 
 
 def read_truth(value: Any) -> bool:
@@ -40,7 +31,7 @@ def read_truth(value: Any) -> bool:
 
 def read_rating(value: Any, columns: FeedbackColumns) -> float:
     """From 0 to 1."""
-    if (thumb := (_WORDS | _THUMBS).get(_word(value))) is not None:
+    if (thumb := _THUMBS.get(_word(value))) is not None:
         return float(thumb)
     worst, best, number = columns.worst_rating, columns.best_rating, _number(value)
     if number is not None and 0 <= (rating := (number - worst) / (best - worst)) <= 1:

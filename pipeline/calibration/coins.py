@@ -6,9 +6,11 @@ from pathlib import Path
 
 from pydantic import Field
 
+from ...core.fields import FieldPolicy
 from ...core.files import read_record, read_records
 from ...core.hashing import digest, path_digest
 from ...core.records import Interaction, ItemResult, ModelVersion, Prediction, Record, Reply
+from ...core.settings.promotion import GateSettings
 from ...promotion.calibrator.model import Calibrator
 from ...promotion.calibrator.predictions import for_gate
 from ...promotion.calibrator.scoring import chances
@@ -18,6 +20,9 @@ from ...serving.calibration.versions import Versions
 from ..phases.phase import Cycle, CycleFiles
 
 Sides = tuple[list[ItemResult], list[ItemResult]]
+_NO_FORECAST = 0.5
+"""A model's confidence forecasts a check. Where none decides it is near zero, and its Brier score would
+punish being right. One half scores the same whatever the truth."""
 
 
 class _Open(Record):
@@ -38,7 +43,9 @@ class Toss(Record):
     sides: tuple[dict[str, _Open], dict[str, _Open]]
     """BLUE's and GREEN's, by item."""
     heard: dict[str, bool | None] = Field(default_factory=dict[str, bool | None])
-    """The labels that the decision was made with."""
+    gate: GateSettings
+    fields: dict[str, FieldPolicy]
+    """These three are what the decision was made with."""
 
     @property
     def needed(self) -> set[str]:
@@ -73,6 +80,8 @@ def toss_coins(cycle: Cycle, results: Sides) -> Toss | None:
     )
     return Toss(
         green=cycle.green,
+        gate=settings.gate,
+        fields=settings.fields,
         answers=answers_digest(cycle.files),
         salt=salt,
         time=store.clock(),
@@ -111,6 +120,8 @@ def with_predictions(
     anew = dict(zip((s.id for s in signals), chances(calibrator, signals), strict=True)) if calibrator else {}
 
     def predicted(item: ItemResult, answer: _Open | None) -> ItemResult:
+        if any(item.id in side for side in toss.sides):
+            item = item.model_copy(update={"confidence": _NO_FORECAST})
         if answer is None:
             return item
         label = labels.get(id := answer.signals.id)

@@ -55,6 +55,12 @@ def kept_answers(cycle: Cycle) -> list[ItemResult] | None:
     return read_sides(cycle.files)[1] if toss and toss.answers == answers_digest(cycle.files) else None
 
 
+def predicted_share(cycle: Cycle) -> str:
+    """For the phase's summary, whose accuracy is by the checks alone."""
+    undecided = len(toss.sides[1]) if (toss := toss_of(cycle)) else 0
+    return f" by the checks, which leave {undecided:,} to labels" if undecided else ""
+
+
 def gate_with_labels(cycle: Cycle, blue: list[ItemResult], green: list[ItemResult]) -> GateDecision:
     """Call it once both sides' results are in the cycle's files."""
     workspace, store, toss = cycle.workspace, cycle.workspace.store, toss_of(cycle)
@@ -63,7 +69,8 @@ def gate_with_labels(cycle: Cycle, blue: list[ItemResult], green: list[ItemResul
     if toss is None:
         return gate_candidate(workspace, cycle.green, blue, green)
     labels = Labels(store).of(toss.needed)
-    write_record(toss_file(cycle.files), toss.model_copy(update={"heard": labels}))
+    basis = {"heard": labels, "gate": workspace.settings.gate, "fields": workspace.settings.fields}
+    write_record(toss_file(cycle.files), toss.model_copy(update=basis))
     decision = gate_candidate(
         workspace, cycle.green, blue, green, with_predictions((blue, green), toss, labels)
     )
@@ -85,19 +92,22 @@ def gate_with_labels(cycle: Cycle, blue: list[ItemResult], green: list[ItemResul
     return decision.model_copy(update={"reasons": (*decision.reasons, *advice)})
 
 
-def gate_in_hindsight(workspace: Workspace, cycle: int, calibrator: Calibrator) -> GateDecision | None:
-    """With the same coins. No calibrator is fitted on a gate's labels, so none has seen them."""
-    files, settings = CycleFiles(workspace.cycle_folder(cycle)), workspace.settings
+def harm_in_hindsight(workspace: Workspace, cycle: int, calibrator: Calibrator) -> list[str]:
+    """Why the gate would now reject, by the coins and the rules of its day. No fit has seen its labels."""
+    files = CycleFiles(workspace.cycle_folder(cycle))
     if not (toss_file(files).exists() and files.decision.exists()):
-        return None
+        return []
     if (toss := read_record(toss_file(files), Toss)).answers != answers_digest(files):
-        return None
-    blue, green = with_predictions(
-        read_sides(files), toss, Labels(workspace.store).of(toss.needed), calibrator
+        return []
+    labels, attempt = (
+        Labels(workspace.store).of(toss.needed),
+        read_record(files.decision, GateDecision).attempt,
     )
-    return decide(
-        blue, green, settings.gate, settings.fields, read_record(files.decision, GateDecision).attempt
-    )
+    blue, green = with_predictions(read_sides(files), toss, labels, calibrator)
+    decision = decide(blue, green, toss.gate, toss.fields, attempt)
+    failed = [each for each in decision.criteria if each.status == "failed" and decision.decision == "reject"]
+    # A gain that now looks too small is no reason to put a worse model back.
+    return [each.reason for each in failed if each.name != "utility gain" or each.interval.high < 0]
 
 
 def _is_decided(cycle: Cycle) -> bool:

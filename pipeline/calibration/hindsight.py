@@ -16,7 +16,7 @@ from ...promotion.utility import answer_utility
 from ...serving.calibration.canary import Outcome, policy_of, read_outcomes
 from ...serving.calibration.versions import Version
 from ..workspace import Workspace
-from .gate import gate_in_hindsight
+from .gate import harm_in_hindsight
 from .history import Evidence
 
 _ACTOR = "calibrator"
@@ -67,9 +67,8 @@ class Hindsight:
         if gain and gain.interval.high < 0:
             bounds = f"{gain.interval.low:+.3f} to {gain.interval.high:+.3f}"
             yield f"over its canary, the gain in utility is {gain.value:+.3f} ({bounds})."
-        decision = gate_in_hindsight(self._workspace, cycle, version.calibrator)
-        if decision and decision.decision == "reject":
-            yield f"the gate now rejects it. {' '.join(decision.reasons)}"
+        if reasons := harm_in_hindsight(self._workspace, cycle, version.calibrator):
+            yield f"the gate now rejects it. {' '.join(reasons)}"
 
     def _rescored(self, outcome: Outcome, chances: Mapping[str, float]) -> Observation:
         observation = outcome.observation

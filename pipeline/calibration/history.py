@@ -89,7 +89,7 @@ class History:
 
     def read(self, ids: Collection[str]) -> Evidence:
         """Any that is no longer there is left out."""
-        records = dict(self._records(self._with_context(ids)))
+        records = dict(self._records(set(ids).union(*self._context(ids))))
         wanted = {id: record for id, record in records.items() if id in ids}
         with Checker(self._settings.checks, self._settings.fields) as checker:
             fresh = _verdicts(
@@ -135,8 +135,8 @@ class History:
                 yield Glance(id, field, problem and problem[1], session or user, time, told)
             last = rows[-1].number
 
-    def _with_context(self, ids: Collection[str]) -> set[str]:
-        """With some other answers to each one's problem, and its asker's next request."""
+    def _context(self, ids: Collection[str]) -> tuple[set[str], set[str]]:
+        """Some other answers to each one's problem, and its asker's next request."""
         everything = [each for source in self.sources for each in source]
         wanted = [each for each in everything if each.id in ids]
         peers: dict[str | None, list[str]] = {each.problem: [] for each in wanted if each.problem}
@@ -146,14 +146,15 @@ class History:
                 peers[each.problem].append(each.id)
             if each.asker:
                 requests[each.asker].append((each.time, each.id))
-        found = {each.id for each in wanted} | {id for others in peers.values() for id in others[-_PEERS:]}
         for asked in requests.values():
             asked.sort()
+        following, within = set[str](), self._settings.calibrator.reask_seconds
         for each in wanted:
             if each.asker:
-                after = bisect_right(requests[each.asker], each.time, key=lambda request: request[0])
-                found.update(id for _, id in requests[each.asker][after : after + 1])
-        return found
+                asked = requests[each.asker]
+                after = bisect_right(asked, each.time, key=lambda request: request[0])
+                following.update(id for time, id in asked[after : after + 1] if time - each.time <= within)
+        return {id for others in peers.values() for id in others[-_PEERS:]}, following
 
     def _records(self, ids: set[str]) -> Iterator[tuple[str, tuple[Logged, Answer]]]:
         in_logs = {id for id in ids if id.startswith(LOG)}

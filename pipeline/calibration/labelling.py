@@ -9,7 +9,7 @@ from ...core.live import Feedback
 from ...core.traffic import Traffic
 from ...promotion.calibrator.labelling import choose_labels
 from ...promotion.calibrator.model import fit
-from ...serving.calibration.label_queue import LabelQueue, enqueue
+from ...serving.calibration.label_queue import CANARY, GATE, LabelQueue, enqueue
 from ...serving.calibration.labels import Answer, Labels, batches
 from ..workspace import Workspace
 from .history import History
@@ -27,15 +27,19 @@ class BulkTraffic(Traffic):
 
 
 def offers(workspace: Workspace, count: int | None, random: np.random.Generator) -> list[Answer]:
-    """First what is waited for. With no count, that is all of it, or else a sitting's worth."""
-    store, settings = workspace.store, workspace.settings.calibrator
-    waiting = LabelQueue(store).waiting(count)
-    if (room := (count or len(waiting) or _USUAL_COUNT) - len(waiting)) <= 0:
+    """First what a gate or canary waits for. With no count, that is all of it, or else a sitting's worth."""
+    store, settings, queue = workspace.store, workspace.settings.calibrator, LabelQueue(workspace.store)
+    urgent = sum(number for waiter, number in queue.counts().items() if waiter in (GATE, CANARY))
+    count = count or urgent or _USUAL_COUNT
+    queued = queue.waiting(count)
+    # Other requests get half of the rest, so that a long queue does not crowd out the random ones.
+    waiting = queued[: max(urgent, (count + urgent + 1) // 2)]
+    if (room := count - len(waiting)) <= 0:
         return waiting
     history = History(workspace)
     history.copy_labels()
     evidence = history.read(history.recent())
-    settled = {*evidence.labels, *Labels(store).of(evidence.open), *(each.interaction.id for each in waiting)}
+    settled = {*evidence.labels, *Labels(store).of(evidence.open), *(each.interaction.id for each in queued)}
     unlabelled = [each for each in evidence.signals if each.id in evidence.open and each.id not in settled]
     # Fitted here, so that each sitting learns from the last, whether or not there was a refit between.
     chosen = choose_labels(
@@ -44,7 +48,7 @@ def offers(workspace: Workspace, count: int | None, random: np.random.Generator)
     answers = [evidence.answers[offer.id] for offer in chosen.offers]
     with writing(store.engine) as connection:
         enqueue(connection, answers, None)
-    return waiting + answers
+    return [*waiting, *answers, *queued[len(waiting) :]][:count]
 
 
 def save_labels(workspace: Workspace, judged: Sequence[tuple[Answer, bool | None]]) -> None:

@@ -23,6 +23,7 @@ from .own_logs import LOG
 from .snapshot import snapshot_of
 
 SOURCE = "calibrated"
+_MOST_CANDIDATES = 50_000
 
 
 class _Basis(Record):
@@ -120,7 +121,7 @@ def _contested(workspace: Workspace) -> Evidence:
     repeated = (
         [each.id for each in source if askings[each.problem] > 1 and not each.checkable] for source in sources
     )
-    return history.read({id for ids in repeated for id in ids[-workspace.settings.calibrator.window :]})
+    return history.read({id for ids in repeated for id in ids[-_MOST_CANDIDATES:]})
 
 
 def _candidates(evidence: Evidence, version: Version, least: int) -> Iterator[list[Candidate]]:

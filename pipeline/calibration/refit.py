@@ -60,10 +60,13 @@ def refit_if_changed(workspace: Workspace) -> None:
 
 def refit_if_labelled(workspace: Workspace) -> None:
     """For a gateway, where ratings never stop coming."""
-    labels, seen = Labels(workspace.store), Versions(workspace.store).seen()
-    have_come = seen.labels_seen != labels.stamp() if seen else labels.exist()
-    if have_come and workspace.settings.calibrator.enabled:
+    if workspace.settings.calibrator.enabled and has_unread_labels(workspace):
         refit(workspace)
+
+
+def has_unread_labels(workspace: Workspace) -> bool:
+    labels, seen = Labels(workspace.store), Versions(workspace.store).seen()
+    return seen.labels_seen != labels.stamp() if seen else labels.exist()
 
 
 def _sources(workspace: Workspace) -> str:

@@ -51,7 +51,7 @@ def label(
     workspace, faults = _with_answers(config, overrides, "label"), list[str]()
     if files:
         saved, unsure, blank, faults = sheets.import_labels(workspace, files)
-        rest = [f"{unsure:,} could not be told"] * bool(unsure) + [f"{blank:,} are blank"] * bool(blank)
+        rest = [f"{unsure:,} could not be told"] * bool(unsure) + [f"{blank:,} left blank"] * bool(blank)
         stdout.print(f"{'; '.join([f'Saved {saved:,} labels', *rest])}.")
     else:
         stdout.print(printable(_offer(workspace, count, out)))
@@ -114,14 +114,18 @@ def rank(
     """Rank the answers to a prompt by calibrated fitness, and pick one by Thompson sampling."""
     from numpy.random import default_rng
 
+    from ...core.progress import notice
     from ...serving.calibration.versions import Versions
     from ..calibration import candidates
+    from ..calibration.refit import has_unread_labels
     from ..calibration.report import ranking_facts, ranking_section
     from ..display import show_section
 
     workspace = _with_answers(config, overrides, "rank")
     ranking = candidates.rank(workspace, prompt, default_rng(seed))
     version = Versions(workspace.store).last_number()
+    if has_unread_labels(workspace):
+        notice("Labels have come since the last refit. `verdigris calibrate` takes them in.")
     if as_json:
         print(json.dumps({"version": version, "candidates": ranking_facts(ranking)}))
     else:

@@ -1,5 +1,6 @@
 """Verdicts become weighted, audited preference pairs."""
 
+from itertools import chain
 from pathlib import Path
 from random import Random
 
@@ -12,6 +13,7 @@ from ...data.pairs.report import AuditReport
 from ...data.readers.paths import find_files
 from ...data.readers.preferences import read_pairs
 from ...data.readers.set_aside import SetAside
+from ..calibration.pairs import calibrated_pairs, pair_inputs, still_sound
 from ..heritage import pairs_of, plan_start, starts_cold
 from .phase import Cycle, Phase, require
 
@@ -26,6 +28,7 @@ def _inputs(cycle: Cycle) -> object:
         settings.seed,
         settings.suites,
         _held_out(cycle),
+        *pair_inputs(cycle),
     )
 
 
@@ -36,15 +39,16 @@ def _held_out(cycle: Cycle) -> list[Question]:
 def _run(cycle: Cycle) -> list[Path]:
     workspace, files = cycle.workspace, cycle.files
     settings, set_aside, start = workspace.settings, SetAside(), plan_start(cycle)
+    imported = read_pairs(settings.pairs.files, settings.logs, set_aside, settings.fields)
     report = build_pairs(
         read_records(files.verdicts, CheckedInteraction),
         files.pairs,
         checker=workspace.checker,
         settings=settings.pairs,
         fields=settings.fields,
-        imported=read_pairs(settings.pairs.files, settings.logs, set_aside, settings.fields),
-        carried=pairs_of(cycle, [start.carried_from] if start.carried_from else []),
-        replay=pairs_of(cycle, start.learnt_from),
+        imported=chain(imported, calibrated_pairs(cycle)),
+        carried=still_sound(cycle, pairs_of(cycle, [start.carried_from] if start.carried_from else [])),
+        replay=still_sound(cycle, pairs_of(cycle, start.learnt_from)),
         cold=start.cold,
         held_out=_held_out(cycle),
         rng=Random(settings.seed),

@@ -111,7 +111,7 @@ def database(request):
 
 
 class Live:
-    """A rollout on open questions. Calls go in as a gateway would write them, and the real monitor decides."""
+    """A rollout on open questions. Calls go in as a gateway writes them, and the real monitor decides."""
 
     blue, green = ModelVersion(base_hash="base"), ModelVersion(base_hash="base", adapter_hash="green")
 
