@@ -38,7 +38,9 @@ def batched(
         batch = ordered[start : start + size]
         width = max(map(len, batch))
         shared = min(shared_length(*batch), min(map(len, batch)) - 1) if reuse_prefix else 0
-        tokens = torch.tensor([p[:shared] + (-1,) * (width - len(p)) + p[shared:] for p in batch])
+        tokens = torch.tensor(
+            [p[:shared] + (-1,) * (width - len(p)) + p[shared:] for p in batch], device=network.device
+        )
         cache = None
         if shared:
             cache = network(input_ids=tokens[:1, :shared], logits_to_keep=1, use_cache=True).cache

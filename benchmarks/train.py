@@ -74,21 +74,14 @@ def long_pairs(shared: Path, base: str, count: int) -> Iterator[Pair]:
         yield Pair(prompt=parts[0].prompt, chosen=chosen, rejected=rejected)
 
 
-def contest(
-    pairs: list[Pair], model: Options, ours: list[Options], peers: list[Options], gpu_gigabytes: float = 0
-) -> dict[str, Any]:
+def contest(pairs: list[Pair], model: Options, ours: list[Options], peers: list[Options]) -> dict[str, Any]:
     """The first of `ours` is the one that is compared. A peer setting that fails is listed as failed."""
     runs: dict[str, list[Options]] = {"ours": [], "trl": []}
     with TemporaryDirectory() as scratch:
         write_records(path := Path(scratch, "pairs.jsonl"), pairs)
         for trainer, options in [*(("ours", each) for each in ours), *(("trl", each) for each in peers)]:
             job = {"trainer": trainer, "model": model, "pairs": str(path), "options": options}
-            command = [
-                sys.executable,
-                "-m",
-                "benchmarks.train_contestants",
-                json.dumps(job | {"gpu_gigabytes": gpu_gigabytes}),
-            ]
+            command = [sys.executable, "-m", "benchmarks.train_contestants", json.dumps(job)]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             if done.returncode and trainer == "ours":
                 sys.exit(done.stderr)

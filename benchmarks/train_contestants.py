@@ -1,4 +1,4 @@
-"""One timed training run, ours or TRL's, in a process of its own so that its peak memory is its own.
+"""One timed training run, ours or TRL's. As a script, it is a CPU run whose peak memory is its own.
 
 The clock runs from a loaded model to a saved adapter, with tokenizing and the reference pass inside it.
 """
@@ -11,64 +11,53 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
 from verdigris.core.files import read_records
 from verdigris.core.records import Pair
 from verdigris.core.settings.models import ModelSettings, TrainSettings
+from verdigris.inference import linear
 from verdigris.inference.chat import ChatFormat
 from verdigris.inference.checkpoint import find_checkpoint
-from verdigris.inference.dequantize import plain_weights
-from verdigris.inference.loading import load_tokenizer
-from verdigris.inference.precision import choose_device, choose_dtype
+from verdigris.inference.loading import load_network, load_tokenizer
+from verdigris.inference.model import LocalModel
+from verdigris.training.examples import encode_pairs
 
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+Options = dict[str, Any]
 SETTINGS = TrainSettings(epochs=1, nll_weight=0, warmup_share=0)
 
 
-def run_ours(model: ModelSettings, pairs: list[Pair], options: dict[str, Any], out: Path) -> dict[str, Any]:
-    from verdigris.inference import linear
-    from verdigris.inference.model import LocalModel
-    from verdigris.training import head
+def run_ours(model: LocalModel, pairs: list[Pair], options: Options, out: Path) -> Options:
     from verdigris.training.trainer import train
 
-    flops, product = 0, linear.product
-
-    def counted(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-        nonlocal flops
-        flops += 2 * x.numel() * len(weight)
-        return product(x, weight, bias)
-
-    linear.product = head.product = counted
-    torch.backends.mkldnn.enabled = options.pop("onednn", True)
-    loaded = LocalModel(find_checkpoint(model.base), model)
-    os.environ["VERDIGRIS_CACHE"] = str(out / "cold cache")
-    started = time.perf_counter()
-    report = train(loaded, pairs, out / "adapter", SETTINGS.model_copy(update=options))
-    seconds = time.perf_counter() - started
-    return {"seconds": seconds, "last_loss": report.steps[-1].loss, "gflops": flops / seconds / 1e9}
+    with patch.dict(os.environ, VERDIGRIS_CACHE=str(out / "cold cache")):
+        started = time.perf_counter()
+        report = train(model, pairs, out / "adapter", SETTINGS.model_copy(update=options))
+        return {"seconds": time.perf_counter() - started, "last_loss": report.steps[-1].loss}
 
 
-def run_trl(model: ModelSettings, pairs: list[Pair], options: dict[str, Any], out: Path) -> dict[str, Any]:
+def load_plain(model: ModelSettings) -> tuple[Any, Any]:
+    """The network as transformers makes it, and its tokenizer."""
+    checkpoint = find_checkpoint(model.base)
+    return load_network(checkpoint, model), load_tokenizer(checkpoint)
+
+
+def run_trl(network: Any, tokenizer: Any, pairs: list[Pair], options: Options, out: Path) -> Options:
     from datasets import Dataset
     from peft import LoraConfig
-    from transformers import AutoModelForCausalLM
     from trl import DPOConfig, DPOTrainer
 
-    checkpoint, device, dtype = find_checkpoint(model.base), choose_device(model), choose_dtype(model)
-    network = AutoModelForCausalLM.from_pretrained(plain_weights(checkpoint), dtype=dtype, device_map=device)
-    tokenizer = load_tokenizer(checkpoint)
-    chat = ChatFormat(tokenizer, None)
+    examples, _ = encode_pairs(pairs, ChatFormat(tokenizer, None), SETTINGS.max_length)
+    sides = ("prompt", "chosen", "rejected")
     # Rendered beforehand, so that TRL is given exactly our tokens and none of the template's trailing ones.
-    rows = [
-        {
-            "prompt": tokenizer.decode(chat.prompt(pair)),
-            "chosen": tokenizer.decode(chat.exchange(pair, pair.chosen)[1]),
-            "rejected": tokenizer.decode(chat.exchange(pair, pair.rejected)[1]),
-        }
-        for pair in pairs
-    ]
+    rows = [{side: tokenizer.decode(getattr(example, side)) for side in sides} for example in examples]
+    options = {"activation_checkpointing": False} | options
     batch = options.pop("batch")
+    torch.backends.cuda.enable_cudnn_sdp(options.pop("cudnn_attention", False))
     config = DPOConfig(
         str(out),
         per_device_train_batch_size=batch,
@@ -77,14 +66,14 @@ def run_trl(model: ModelSettings, pairs: list[Pair], options: dict[str, Any], ou
         learning_rate=SETTINGS.learning_rate,
         beta=SETTINGS.beta,
         max_length=SETTINGS.max_length,
-        use_cpu=device.type == "cpu",
-        bf16=dtype == torch.bfloat16,
-        fp16=dtype == torch.float16,
+        use_cpu=network.device.type == "cpu",
+        bf16=network.dtype == torch.bfloat16,
+        fp16=network.dtype == torch.float16,
         logging_steps=1,
         save_strategy="no",
         report_to=[],
         disable_tqdm=True,
-        **{"activation_checkpointing": False} | options,
+        **options,
     )
     lora = LoraConfig(
         r=SETTINGS.rank, lora_alpha=SETTINGS.alpha, target_modules="all-linear", task_type="CAUSAL_LM"
@@ -99,24 +88,40 @@ def run_trl(model: ModelSettings, pairs: list[Pair], options: dict[str, Any], ou
     )
     trainer.train()
     trainer.model.save_pretrained(out / "adapter", save_embedding_layers=False)
-    return {"seconds": time.perf_counter() - started, "last_loss": trainer.state.log_history[-2]["loss"]}
+    seconds = time.perf_counter() - started
+    theirs = sum(len(row[f"{side}_ids"]) for row in trainer.train_dataset for side in sides)
+    if theirs != (ours := sum(len(getattr(example, side)) for example in examples for side in sides)):
+        raise RuntimeError(f"TRL trained on {theirs} tokens, and we on {ours}.")
+    return {"seconds": seconds, "last_loss": trainer.state.log_history[-2]["loss"]}
+
+
+def run_ours_counting(model: ModelSettings, pairs: list[Pair], options: Options, out: Path) -> Options:
+    """With the rate of its matrix products."""
+    from verdigris.training import head
+
+    flops, product = 0, linear.product
+
+    def counted(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+        nonlocal flops
+        flops += 2 * x.numel() * len(weight)
+        return product(x, weight, bias)
+
+    linear.product = head.product = counted
+    torch.backends.mkldnn.enabled = options.pop("onednn", True)
+    figures = run_ours(LocalModel(find_checkpoint(model.base), model), pairs, options, out)
+    return figures | {"gflops": flops / figures["seconds"] / 1e9}
 
 
 def main() -> None:
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     job = json.loads(sys.argv[1])
-    model = ModelSettings(**job["model"])
-    on_gpu = choose_device(model).type == "cuda"
-    if on_gpu and job["gpu_gigabytes"]:
-        share = job["gpu_gigabytes"] * 2**30 / torch.cuda.get_device_properties(0).total_memory
-        torch.cuda.set_per_process_memory_fraction(min(share, 1.0))
-    run = run_ours if job["trainer"] == "ours" else run_trl
+    model, pairs = ModelSettings(**job["model"]), list(read_records(Path(job["pairs"]), Pair))
     with TemporaryDirectory() as out:
-        figures = run(model, list(read_records(Path(job["pairs"]), Pair)), job["options"], Path(out))
-    host_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(
-        json.dumps(figures | {"peak_gb": (torch.cuda.max_memory_reserved() if on_gpu else host_peak) / 2**30})
-    )
+        if job["trainer"] == "ours":
+            figures = run_ours_counting(model, pairs, job["options"], Path(out))
+        else:
+            figures = run_trl(*load_plain(model), pairs, job["options"], Path(out))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(json.dumps(figures | {"peak_gb": peak / 2**30}))
 
 
 if __name__ == "__main__":

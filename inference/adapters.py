@@ -30,14 +30,15 @@ class _FusedLoraLinear(lora.Linear):
             return self.base_layer(x)
         sides: Any = self.lora_A[name], self.lora_B[name]
         down, up = (side.weight.to(x.dtype) for side in sides)
-        rows, base = x.flatten(0, -2), self.base_layer
+        base = self.base_layer
         # The frozen product comes last, so recomputing activations stops short of it.
         if x.is_cuda and isinstance(base, nn.Linear):
+            rows = x.flatten(0, -2)
             # cuBLAS adds its product to the update as it writes, which spares a pass over the output.
             update = functional.linear(functional.linear(rows, down) * self.scaling[name], up, base.bias)
             return update.addmm_(rows, base.weight.T).unflatten(0, x.shape[:-1])
-        update = linear(linear(rows, down) * self.scaling[name], up)
-        return base(rows).add_(update).unflatten(0, x.shape[:-1])
+        update = linear(linear(x.flatten(0, -2), down) * self.scaling[name], up)
+        return base(x.flatten(0, -2)).add_(update).unflatten(0, x.shape[:-1])
 
 
 class Adapters:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .attention import Layer, TreeLayout, additive_mask
+from .branches import has_flash
 from .prefix_tree import PrefixTree
 
 
@@ -122,7 +123,13 @@ def _attend(layer: Layer, query: Tensor, own: Tensor, shared: Tensor | None, mas
     _, rows, key_heads, columns, width = own.shape
     # Scores are taken in fp32: large ones differ by less than half precision can tell apart.
     grouped = (query.transpose(0, 1).float() * layer.scale).reshape(rows, key_heads, -1, width)
-    scores = grouped @ own[0].float().mT  # [rows, key heads, group, columns]
+    if has_flash(
+        query.device, query.dtype, width, None
+    ):  # These GPUs need no fp32 copy of the keys for that.
+        halves = query.transpose(0, 1).reshape(rows * key_heads, -1, width), own[0].flatten(0, 1).mT
+        scores = torch.bmm(*halves, out_dtype=torch.float32).mul_(layer.scale).unflatten(0, (rows, key_heads))
+    else:
+        scores = grouped @ own[0].float().mT  # [rows, key heads, group, columns]
     if shared is not None:
         scores = torch.cat([torch.einsum("rhgw,hsw->rhgs", grouped, shared[0].float()), scores], dim=-1)
     weights = layer.cap(scores).add_(mask).softmax(-1).to(query.dtype)

@@ -17,6 +17,7 @@ from .precision import choose_device, choose_dtype
 def load_network(checkpoint: Checkpoint, settings: ModelSettings, device: torch.device | None = None) -> Any:
     """A frozen causal language model."""
     logging.disable_progress_bar()
+    torch.cuda.empty_cache()  # Weights that settle in an earlier model's cached blocks would pin them all.
     try:
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             plain_weights(checkpoint),

@@ -60,6 +60,7 @@ def train(
     )
 
     devices = Devices(model.settings)
+    torch.cuda.empty_cache()  # GREEN's weights would settle in generation's cached blocks, and pin them.
     start_green(model, settings, blue, seed)
     try:
         progress = _fit(model, training, development, lineage, devices, _resume_path(out), clock)

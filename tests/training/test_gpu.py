@@ -14,6 +14,7 @@ from verdigris.core.settings.models import DecodingSettings, TrainSettings
 from verdigris.inference import decoders
 from verdigris.inference.adapter_files import WEIGHTS
 from verdigris.inference.attention import Layer, TreeLayout
+from verdigris.inference.decode_cache import DecodeCache
 from verdigris.inference.generation import generate
 from verdigris.inference.prefix_tree import PrefixTree
 from verdigris.training import replay
@@ -172,7 +173,20 @@ def test_answers_equal_the_cpus(architecture, tiny_model, random_adapter, load, 
         assert in_half.token_logprobs[0] == pytest.approx(expected.token_logprobs[0], abs=0.02)
 
 
+def test_decoding_in_half_precision_tells_large_scores_apart():
+    torch.manual_seed(0)
+    with torch.device("cuda"):
+        query, states = (torch.randn(4, 3, 16) + 8).bfloat16(), torch.randn(2, 2, 3, 9, 16).bfloat16()
+        states[0] = states[0] / 8 + 8  # Keys with a large common part, as a key bias gives.
+        cache = DecodeCache(0, [8] * 3, 1, torch.device("cuda"))
+        cache.store_prompts(0, torch.arange(24) // 8, torch.arange(24) % 8, states[:, :, :, :8].flatten(2, 3))
+    found = cache.attend(Layer(0, 0.25, None, None), query, *states[:, :, :, 8])
+    key, value = states.repeat_interleave(2, dim=1).double()
+    expected = (query.double()[:, :, None] @ key.mT * 0.25).softmax(-1) @ value
+    assert_close(found.double(), expected[:, :, 0].transpose(0, 1), atol=0.02, rtol=0)
+
+
 def test_a_7b_awq_model_trains_within_24_gb():
-    command = [sys.executable, "-m", "benchmarks.gpu", "--alone", "--pairs=16"]
+    command = [sys.executable, "-m", "benchmarks.gpu", "--alone", "--pairs=16", "--gigabytes=23"]
     figures = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]).splitlines()[-1])
     assert 14 < figures["peak_gb"] <= 23
