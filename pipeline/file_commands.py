@@ -162,10 +162,10 @@ def audit_table(report: AuditReport) -> RenderableType:
             for name, count in report.by_field.items()
         )
         parts.append(_table("Fields", ("Field", "Pairs", "Share of weight"), rows))
-    return Group(*parts, *map(Text, _audit_notes(report)))
+    return Group(*parts, *map(Text, audit_notes(report)))
 
 
-def _audit_notes(report: AuditReport) -> Iterator[str]:
+def audit_notes(report: AuditReport) -> Iterator[str]:
     if report.verdicts:
         yield _verdict_counts(report.verdicts)
     if report.kept:

@@ -8,6 +8,7 @@ import numpy as np
 from ...core.decisions import Estimate
 from ...core.files import write_record
 from ...core.records import Interaction, ModelVersion, Pair, Record, Task, VerdictStatus
+from ...inference.adapter_files import WEIGHTS
 from ...promotion.statistics import Floats, clustered_mean
 from ..workspace import Workspace
 from .history import PastCycle
@@ -54,7 +55,9 @@ def measure_fit(past: PastCycle) -> bool:
     if not past.green or measured_fit(past) or not (pairs := _sample(past)):
         return False
     workspace, versions = past.workspace, (past.record.blue, past.green)
-    if any(each.adapter_hash and not workspace.adapter_folder(each).exists() for each in versions):
+    if any(
+        each.adapter_hash and not (workspace.adapter_folder(each) / WEIGHTS).exists() for each in versions
+    ):
         return False
     before, after = (_logprobs(workspace, version, pairs) for version in versions)
     statuses = zip(*(_statuses(workspace, version, pairs) for version in versions), strict=True)

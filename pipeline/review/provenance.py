@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from ...data.pairs.report import MEANINGS, AuditReport
-from ..file_commands import _audit_notes  # pyright: ignore[reportPrivateUsage]
+from ..file_commands import audit_notes
 from .blocks import Block, Bullets, Figure, Paragraph, Quotes, Table, count, words
 from .history import PastCycle
 from .quoting import quote
@@ -33,7 +33,7 @@ def pair_audit(report: AuditReport) -> Iterator[Block]:
             for name, number in report.by_field.items()
         )
         yield Table("By field", ("Field", "Pairs", "Share of weight"), fields)
-    if notes := tuple(_audit_notes(report)):
+    if notes := tuple(audit_notes(report)):
         yield Bullets("", notes)
     if dropped := report.dropped_pairs[:_EXAMPLES]:
         shown = tuple((quote(each.origin), words(each.reason), quote(each.detail)) for each in dropped)
