@@ -16,6 +16,12 @@ class FieldPolicy(Section):
     w_c: float = Field(ge=0, le=1, description="Weight of consistency in utility.")
     w_k: float = Field(ge=0, le=1, description="Weight of curiosity in utility.")
     penalty: float = Field(gt=0, description="Cost of a mistake, and the weight of the field's pairs.")
+    c_min: float = Field(
+        default=0.5,
+        ge=0,
+        le=1,
+        description="Least calibrated confidence, where routing.unsure names the field.",
+    )
     curiosity_growth: float = Field(
         default=0.08, ge=0, description="How fast curiosity grows for a subject that gets nothing new."
     )
@@ -47,19 +53,19 @@ class FieldPolicy(Section):
 
 Fields = Mapping[str, FieldPolicy]
 
-_COLUMNS = ("w_e", "w_c", "w_k", "penalty", "memory_years", "curiosity_growth")
+_COLUMNS = ("w_e", "w_c", "w_k", "penalty", "memory_years", "curiosity_growth", "c_min")
 _TABLE = {
-    "surgery": (0.20, 0.70, 0.10, 10, 0.5, 0),
-    "aviation": (0.20, 0.70, 0.10, 10, 0.5, 0),
-    "law": (0.30, 0.60, 0.10, 5, 3, 0.02),
-    "structural_engineering": (0.40, 0.50, 0.10, 4, 10, 0.03),
-    "mathematics": (0.50, 0.40, 0.10, 3, None, 0.06),
-    "software_engineering": (0.55, 0.35, 0.10, 2, 0.5, 0.08),
-    "stem_research": (0.50, 0.30, 0.20, 2, 3, 0.12),
-    "education": (0.50, 0.30, 0.20, 1.5, 3, 0.1),
-    "general": (0.50, 0.35, 0.15, 1.5, 3, 0.08),
-    "art": (0.80, 0.10, 0.10, 1, 10, 0.15),
-    "creative_writing": (0.80, 0.05, 0.15, 1, 10, 0.15),
+    "surgery": (0.20, 0.70, 0.10, 10, 0.5, 0, 0.95),
+    "aviation": (0.20, 0.70, 0.10, 10, 0.5, 0, 0.95),
+    "law": (0.30, 0.60, 0.10, 5, 3, 0.02, 0.85),
+    "structural_engineering": (0.40, 0.50, 0.10, 4, 10, 0.03, 0.80),
+    "mathematics": (0.50, 0.40, 0.10, 3, None, 0.06, 0.75),
+    "software_engineering": (0.55, 0.35, 0.10, 2, 0.5, 0.08, 0.70),
+    "stem_research": (0.50, 0.30, 0.20, 2, 3, 0.12, 0.65),
+    "education": (0.50, 0.30, 0.20, 1.5, 3, 0.1, 0.60),
+    "general": (0.50, 0.35, 0.15, 1.5, 3, 0.08, 0.50),
+    "art": (0.80, 0.10, 0.10, 1, 10, 0.15, 0.10),
+    "creative_writing": (0.80, 0.05, 0.15, 1, 10, 0.15, 0.05),
 }
 DEFAULT_FIELDS: Fields = {
     name: FieldPolicy.model_validate(dict(zip(_COLUMNS, row, strict=True))) for name, row in _TABLE.items()
@@ -75,3 +81,14 @@ def policy_for(name: str, fields: Fields) -> FieldPolicy:
     if name not in fields:
         raise InputError(f'unknown field "{name}". {suggestion(name, fields)} New ones go under "fields:".')
     return fields[name]
+
+
+def blend(probabilities: Mapping[str, float], fields: Fields) -> FieldPolicy:
+    """The policy of a question that may be of several fields. A claim keeps as long as in the briefest."""
+    shares = [(chance / sum(probabilities.values()), fields[name]) for name, chance in probabilities.items()]
+    years = min((each.memory_years for _, each in shares if each.memory_years), default=None)
+    means = {
+        name: sum(share * getattr(policy, name) for share, policy in shares)
+        for name in FieldPolicy.model_fields.keys() - {"memory_years"}
+    }
+    return shares[0][1].model_copy(update=means | {"memory_years": years})

@@ -14,6 +14,8 @@ ALPHA = 0.2
 _WINDOW = 8
 """Answers in one step of a moving average. Step by single answers, and it would remember only five."""
 _PRIOR_ANSWERS = 2
+_GAP_SHARE = 2 / 3
+"""Of the problems that curiosity may move, so that gaps never crowd out all other exploration."""
 
 
 class Subject(Record):
@@ -41,6 +43,8 @@ class Subjects(Record):
 
     subjects: tuple[Subject, ...] = ()
     answers: int = 0
+    near_gaps: int = 0
+    """Problems that were taken for being like a question that every specialist got wrong."""
 
 
 def observe(subject: Subject, verdicts: Sequence[Verdict], policy: FieldPolicy) -> Subject:
@@ -59,10 +63,19 @@ def observe(subject: Subject, verdicts: Sequence[Verdict], policy: FieldPolicy) 
 class Steering:
     """One cycle's choice of problems. It takes as many as the suites' `collect` add up to."""
 
-    def __init__(self, offers: Sequence[Offer], known: Subjects, share: float, fields: Fields) -> None:
+    def __init__(
+        self,
+        offers: Sequence[Offer],
+        known: Subjects,
+        share: float,
+        fields: Fields,
+        near_gaps: Sequence[Offer] = (),
+    ) -> None:
         self._offers, self._fields, self._surveyed = offers, fields, 1 - share
         self._usual = [offer for offer in offers if offer.place < 1]
         self._chosen = [offer for offer in offers if offer.place < self._surveyed]
+        most = int(_GAP_SHARE * (len(self._usual) - len(self._chosen)))
+        self._near_gaps = [offer for offer in near_gaps if offer.place >= self._surveyed][:most]
         self._observed: set[str] = set()
         before = {subject.name: subject for subject in known.subjects}
         self._subjects: dict[str, Subject] = {}
@@ -74,7 +87,7 @@ class Steering:
         return _tasks(self._chosen)
 
     def follow_up(self, answers: Sequence[CheckedInteraction]) -> list[Task]:
-        """The rest, shared out in proportion to each subject's usual share times its K."""
+        """The rest: those near gaps, and then in proportion to each subject's usual share times its K."""
         self._observe(answers)
         for name, subject in self._subjects.items():
             state = subject.pass_rate, subject.consistency, subject.novelty, subject.idle
@@ -86,8 +99,9 @@ class Steering:
             speed = self._subjects[offer.subject].curiosity
             return (offer.place - self._surveyed) / speed if speed else math.inf, offer.place
 
-        waiting = sorted((offer for offer in self._offers if offer.place >= self._surveyed), key=turn)
-        more = waiting[: len(self._usual) - len(self._chosen)]
+        taken = {offer.tasks[0].id for offer in (*self._chosen, *self._near_gaps)}
+        waiting = sorted((offer for offer in self._offers if offer.tasks[0].id not in taken), key=turn)
+        more = [*self._near_gaps, *waiting][: len(self._usual) - len(self._chosen)]
         self._chosen += more
         return _tasks(more)
 
@@ -104,7 +118,7 @@ class Steering:
             )
             for name, subject in sorted(self._subjects.items())
         )
-        return Subjects(subjects=tuple(subjects), answers=len(answers))
+        return Subjects(subjects=tuple(subjects), answers=len(answers), near_gaps=len(self._near_gaps))
 
     def _observe(self, answers: Sequence[CheckedInteraction]) -> None:
         """First answers alone, and each once: a retry was told the result."""

@@ -9,6 +9,7 @@ from ..core.records import ModelVersion
 from ..core.store import Event
 from ..serving.controls import Controls, operator
 from .display import stdout
+from .routing.status import routing_lines, routing_status
 from .workspace import Workspace
 
 _CYCLES_SHOWN = 10
@@ -29,6 +30,7 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "base": cycles[-1].base if cycles else None,
         "blue": blue and blue.name,
         "adapter": serving and str(workspace.adapter_folder(serving.version).resolve()),
+        "routing": routing_status(workspace),
         "cycles": [
             {
                 "number": cycle.number,
@@ -54,8 +56,11 @@ def show_status(workspace: Workspace, *, as_json: bool) -> None:
     if found["cycles"]:
         stdout.print(f"BLUE is {found['blue']}", style="bold blue")
         stdout.print(f"  base     {found['base']}\n  adapter  {found['adapter'] or 'none'}")
-    else:
+    elif not found["routing"]:
         stdout.print(f"No cycle has run in {workspace.root}. Start one with `verdigris cycle`.")
+    for field in found["routing"]:
+        mismatch = field["signature"] and field["signature"]["mismatch"]
+        stdout.print(printable("\n".join(routing_lines(field))), style="bold red" if mismatch else None)
     _show_live(found["gateways"], found["rollouts"])
     for cycle in found["cycles"][-_CYCLES_SHOWN:]:
         unfinished = f"unfinished (verified: {', '.join(cycle['verified']) or 'nothing'})"

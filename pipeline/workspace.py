@@ -36,8 +36,9 @@ class BusyError(VerdigrisError):
 
 
 class Workspace:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, field: str = "general") -> None:
+        """With a specialist's `field`, its store, suites and logs are that field's alone."""
+        self.settings, self.field = settings, field
         self.root = settings.workspace.expanduser()
         self.meter: Meter | None = None
         """Set while a cycle runs under the daily budgets."""
@@ -54,13 +55,13 @@ class Workspace:
             raise InputError(f"workspace {self.root}: {error.strerror}. Choose another folder.") from error
         if shutil.disk_usage(self.root).free < _RESERVE_BYTES // 2:
             self.release_reserve()
-        return open_store(self.root, self.settings.database)
+        return open_store(self.root, self.settings.database).of_field(self.field)
 
     @cached_property
     def suites(self) -> "Suites":
         from ..data.suites.suites import Suites
 
-        return Suites(self.settings)
+        return Suites(self.settings, field=self.field)
 
     @cached_property
     def checker(self) -> "Checker":

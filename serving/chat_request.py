@@ -42,6 +42,8 @@ class ChatRequest:
     identity: str | None = None
     persona: str | None = None
     has_media: bool = False
+    names_field: bool = False
+    """The client did. Otherwise the question's field is `logs.field`, and the router may choose another."""
 
 
 def read_request(given: Json, size: int, settings: Settings) -> ChatRequest:
@@ -77,7 +79,8 @@ def _read(given: Json, size: int, settings: Settings) -> ChatRequest:
         part for each in body["messages"] if isinstance(each.get("content"), list) for part in each["content"]
     )
     has_media = not all(map(_is_text, parts))
-    return ChatRequest(body, question, bool(stream), user, session, size, identity, persona, has_media)
+    named = told["field"] is not None
+    return ChatRequest(body, question, bool(stream), user, session, size, identity, persona, has_media, named)
 
 
 def _name(values: Mapping[str, Any], key: str) -> str | None:

@@ -20,6 +20,9 @@ from .dispatcher import Dispatcher
 from .fleet import Fleet, Sources
 from .metrics import Metrics
 from .recorder import Recorder
+from .routing.holding import HoldingRecorder
+from .routing.layer import RoutingLayer
+from .routing.ledger import share_truth
 from .worker import Worker, cause_of
 
 _POLL_SECONDS = 0.2
@@ -44,17 +47,21 @@ class Gateway:
         self.metrics = metrics = Metrics()
         self._traffic, self._rollouts = Traffic(store), Rollouts(store)
         self._fleet = Fleet(upstream, sources, self._base_name({}))
-        self._recorder = Recorder(self._traffic, id, settings.serve.buffer_megabytes * 2**20, metrics)
+        recorder = HoldingRecorder if settings.routing.watched else Recorder
+        self._recorder = recorder(self._traffic, id, settings.serve.buffer_megabytes * 2**20, metrics)
         self._agent = agent_layer(settings, store)
-        self._dispatcher = Dispatcher(
-            self._fleet,
-            self._recorder,
-            metrics,
-            settings.serve,
-            store.clock,
-            random or SystemRandom(),
-            self._agent and self._agent.around,
+        dispatcher_for = partial(
+            Dispatcher,
+            recorder=self._recorder,
+            metrics=metrics,
+            settings=settings.serve,
+            clock=store.clock,
+            random=random or SystemRandom(),
+            around=self._agent and self._agent.around,
         )
+        self._dispatcher, self._routing = dispatcher_for(self._fleet), None
+        if isinstance(self._recorder, HoldingRecorder):
+            self._routing = RoutingLayer(settings, store, self._recorder, self._dispatcher, dispatcher_for)
         self._routes: dict[str, Route] = {}
         self._troubles: dict[str, str] = {}
         self._reader, self._reporter, self._amender = (
@@ -82,21 +89,29 @@ class Gateway:
             chores.append(
                 self._repeat(learn, _LEARN_SECONDS, "The agent layer is not learning", patience=None)
             )
+        if self._routing:
+            self._routing.start()
+            trouble = "Routing is not stored, or a new router cannot be read"
+            chores.append(self._repeat(self._routing.keep_up, _LEARN_SECONDS, trouble, patience=None))
         tasks = [asyncio.create_task(chore) for chore in chores]
         try:
             yield
         finally:
+            if self._routing:
+                await self._routing.finish(_STORE_SECONDS)
             await self._dispatcher.finish_copies(_STORE_SECONDS)
             await self._recorder.flush(_STORE_SECONDS)
             for task in tasks:
                 task.cancel()
             await self._fleet.close()
-            if self._agent:
-                await self._agent.close()
+            for layer in filter(None, (self._agent, self._routing)):
+                await layer.close()
             with suppress(Exception):  # Silence says the same, a little later.
                 await asyncio.wait_for(self._report(address, seen=0), _STORE_SECONDS)
 
     async def serve(self, request: ChatRequest, deliver: Deliver) -> Json | None:
+        if self._routing:
+            return await self._routing.serve(request, self._routes, deliver)
         route = self._routes.get(request.question.field) or self._routes["general"]
         return await self._dispatcher.serve(request, route, deliver)
 
@@ -110,6 +125,8 @@ class Gateway:
                 found = not id.endswith(shadow_id("")) and await self._amender.run(
                     self._traffic.add_feedback, id, feedback
                 )
+                if found and self._routing:
+                    await self._amender.run(share_truth, self.store, id, feedback)
         except Exception as error:
             raise ChatError(503, "the database did not take the feedback. Send it again.") from error
         if not found:
@@ -121,7 +138,10 @@ class Gateway:
         return self._dispatcher.sides(self._routes["general"])[0].model is not None
 
     def problems(self) -> list[str]:
-        return [*self._fleet.problems(), *filter(None, [self._recorder.problem]), *self._troubles.values()]
+        return [*self._model_problems(), *filter(None, [self._recorder.problem]), *self._troubles.values()]
+
+    def _model_problems(self) -> list[str]:
+        return [*self._fleet.problems(), *(self._routing.problems(self._routes) if self._routing else ())]
 
     async def read_routes(self) -> None:
         self._routes, self._fleet.base.name = await self._reader.run(
@@ -153,7 +173,7 @@ class Gateway:
             address=address,
             seen=seen,
             stored_until=self._recorder.stored_until(self.store.clock()),
-            problem=" ".join(self._fleet.problems()) or None,
+            problem=" ".join(self._model_problems()) or None,
         )
         await self._reporter.run(self._traffic.report, record)
 

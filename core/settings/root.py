@@ -1,10 +1,10 @@
 """The whole configuration file."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from ..fields import DEFAULT_FIELDS, FieldPolicy, field_name
 from .agent import AgentSettings
@@ -15,7 +15,7 @@ from .pairs import LogSettings, PairSettings
 from .promotion import GateSettings, RolloutSettings
 from .routing import RoutingSettings
 from .schedule import ScheduleSettings
-from .section import Section
+from .section import Section, suggestion
 from .serving import ServeSettings
 from .suites import CollectSettings, SuiteSettings
 
@@ -106,3 +106,11 @@ class Settings(Section):
             changes_known = name in DEFAULT_FIELDS and isinstance(policy, dict)
             merged[name] = DEFAULT_FIELDS[name].model_dump() | policy if changes_known else policy
         return merged
+
+    @model_validator(mode="after")
+    def _routing_names_known_fields(self) -> Self:
+        for name in self.routing.watched:
+            if name not in self.fields:
+                hint = suggestion(name, self.fields)
+                raise ValueError(f'routing: unknown field "{name}". {hint} New ones go under "fields:".')
+        return self

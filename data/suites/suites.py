@@ -40,9 +40,9 @@ class Offer(NamedTuple):
 
 
 class Suites:
-    def __init__(self, settings: Settings, *, with_rollout: bool = True) -> None:
-        """With no rollout to keep them for, its problems are evaluated on too."""
-        self._settings, self._with_rollout = settings, with_rollout
+    def __init__(self, settings: Settings, *, with_rollout: bool = True, field: str = "general") -> None:
+        """With no rollout to keep them for, its problems are evaluated on too. `general` has every field."""
+        self._settings, self._with_rollout, self._field = settings, with_rollout, field
         self._read = cache(partial(read_tasks, fields=settings.fields))
         self._drawn: dict[tuple[Split, str], list[Task]] = {}
         self._with_final = any(suite.final for suite in settings.suites)
@@ -86,8 +86,9 @@ class Suites:
 
     def require_evaluation(self) -> None:
         if not self.tasks("evaluation"):
+            where = "" if self._field == "general" else f" in {self._field}"
             raise InputError(
-                "suites: no problems to judge on. Add a suite with evaluation problems; "
+                f"suites: no problems to judge on{where}. Add a suite with evaluation problems; "
                 'the source "logs" needs records that have a reference, tests or a JSON Schema.'
             )
 
@@ -124,17 +125,23 @@ class Suites:
         if not count:
             return
         if suite.source in GENERATORS:
+            if not self._is_own(suite, GENERATORS[suite.source].field):
+                return
             random = Random(f"{suite.source}/{split}/{draw}")
             made = _generated(suite, lambda problem: self._split(suite, problem) == split, random)
             problems = _least_used(made, count, uses) if uses else islice(made, count)
         else:
             wanted = {split} if self._with_rollout or split != "evaluation" else {split, "rollout"}
-            tasks = (task for task in self._given(suite) if self._split(suite, _problem(task)) in wanted)
+            own = (task for task in self._given(suite) if self._is_own(suite, task.field))
+            tasks = (task for task in own if self._split(suite, _problem(task)) in wanted)
             drawn = _lowest_ranked(tasks, draw, count, uses)
             problems = (Problem(_instructed(task, suite)) for task in drawn)
         for problem in problems:
             asked = askings(problem, split, Random(f"{draw}/{problem.task.id}"), claims=suite.claims)
             yield [task.model_copy(update={"field": field_name(suite.field or task.field)}) for task in asked]
+
+    def _is_own(self, suite: SuiteSettings, field: str) -> bool:
+        return self._field in ("general", field_name(suite.field or field))
 
     def _split(self, suite: SuiteSettings, problem: str) -> Split:
         return split_of(problem, trainable=not suite.held_out, with_final=self._with_final)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from ...core.errors import ExitStatus
-from .options import DEMO, Config, Overrides, settings_from, workspace_from
+from .options import DEMO, Config, Overrides, Specialist, settings_from, workspace_from
 
 if TYPE_CHECKING:
     from ...core.store import Outcome
@@ -78,6 +78,7 @@ def cycle(
     force: Annotated[bool, Option("--force", help="Train even on few new pairs, or while paused.")] = False,
     new: Annotated[bool, Option("--new", help="As --force, but always in another cycle.")] = False,
     wait: Annotated[bool, Option("--wait", help="Follow a live rollout, and exit by its decision.")] = False,
+    field: Specialist = None,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
@@ -87,7 +88,7 @@ def cycle(
     from ..unattended.budget import Idle
     from ..unattended.meter import Meter
 
-    workspace = workspace_from(config, overrides)
+    workspace = workspace_from(config, overrides, field)
     # Unwinding charges the time, closes the run in MLflow, and is not reported as a crash.
     earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -119,16 +120,16 @@ def _follow(cycle: "Cycle") -> "Outcome | None":
         time.sleep(_POLL_SECONDS)
 
 
-def collect(config: Config = None, overrides: Overrides = None) -> None:
+def collect(field: Specialist = None, config: Config = None, overrides: Overrides = None) -> None:
     """Have BLUE answer training tasks. After a promotion, this begins the next cycle."""
-    advance(workspace_from(config, overrides), "collect", "next")
+    advance(workspace_from(config, overrides, field), "collect", "next")
 
 
-def baseline(config: Config = None, overrides: Overrides = None) -> None:
+def baseline(field: Specialist = None, config: Config = None, overrides: Overrides = None) -> None:
     """Measure BLUE on the evaluation items, and freeze the results."""
-    advance(workspace_from(config, overrides), "baseline")
+    advance(workspace_from(config, overrides, field), "baseline")
 
 
-def rollout(config: Config = None, overrides: Overrides = None) -> None:
+def rollout(field: Specialist = None, config: Config = None, overrides: Overrides = None) -> None:
     """Shift fresh tasks to GREEN until it is promoted or rolled back."""
-    advance(workspace_from(config, overrides), "rollout")
+    advance(workspace_from(config, overrides, field), "rollout")

@@ -35,8 +35,8 @@ def check(
 ) -> None:
     """Give a verdict, with evidence, on each logged answer."""
     if not logs:
-        refuse_without("a log: verdigris check LOG", json=as_json, column=columns, field=field)
-        advance(workspace_from(config, overrides), "check")
+        refuse_without("a log: verdigris check LOG", json=as_json, column=columns)
+        advance(workspace_from(config, overrides, field), "check")
         return
     from ...data.checks.checker import Checker
     from ..file_commands import check_logs
@@ -57,10 +57,8 @@ def pairs(
 ) -> None:
     """Make audited, weighted preference pairs from logs and pair files."""
     if not logs:
-        refuse_without(
-            "logs: verdigris pairs LOG... --out FILE", out=out, held_out=held_out, column=columns, field=field
-        )
-        advance(workspace_from(config, overrides), "pairs")
+        refuse_without("logs: verdigris pairs LOG... --out FILE", out=out, held_out=held_out, column=columns)
+        advance(workspace_from(config, overrides, field), "pairs")
         return
     if out is None:
         raise InputError("--out is missing: verdigris pairs LOG... --out FILE.")

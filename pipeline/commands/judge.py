@@ -12,6 +12,7 @@ from .options import (
     AsJson,
     Config,
     Overrides,
+    Specialist,
     refuse_to_overwrite,
     refuse_without,
     settings_from,
@@ -32,14 +33,16 @@ def gate(
     green: Annotated[Path | None, Option(help="GREEN's results on the same items.")] = None,
     attempt: Annotated[int | None, Option(ge=1, help="Which try against these items this is.")] = None,
     as_json: AsJson = False,
+    field: Specialist = None,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
     """Compare GREEN with BLUE: promote (exit 0), reject (3) or inconclusive (4)."""
     if blue is None or green is None:
         refuse_without("both --blue and --green", blue=blue, green=green, attempt=attempt)
-        advance(workspace_from(config, overrides), "gate", as_json=as_json)
+        advance(workspace_from(config, overrides, field), "gate", as_json=as_json)
         return
+    refuse_without("the cycle's phase, which takes no --blue or --green", field=field)
     from ...data.readers.results import read_both_results
     from ...promotion.gate import decide
     from ..display import show_decision
@@ -94,6 +97,7 @@ def export(
         Literal["adapter", "merged", "awq"], Option("--format", help="For vLLM, merged fp16, or merged AWQ.")
     ] = "adapter",
     adapter: Annotated[Path | None, Option(help="An adapter folder, in place of BLUE.")] = None,
+    field: Specialist = None,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
@@ -102,7 +106,7 @@ def export(
     from ..export import ExportRefusedError, export
 
     try:
-        decision = export(workspace_from(config, overrides), kind, out, adapter)
+        decision = export(workspace_from(config, overrides, field), kind, out, adapter)
     except ExportRefusedError as refusal:
         stdout.print(f"GREEN is the export, and BLUE is {refusal.against}.")
         show_decision(refusal.decision)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from .options import AsJson, Config, Overrides, workspace_from
+from .options import AsJson, Config, Overrides, Specialist, workspace_from
 
 
 def init(
@@ -21,11 +21,13 @@ def init(
     notice(f"Wrote {out}. Look it over, then run `verdigris cycle --config {out}`.")
 
 
-def status(as_json: AsJson = False, config: Config = None, overrides: Overrides = None) -> None:
+def status(
+    as_json: AsJson = False, field: Specialist = None, config: Config = None, overrides: Overrides = None
+) -> None:
     """Show which version is BLUE, the live rollout, and what each cycle came to."""
     from ..status import show_status
 
-    show_status(workspace_from(config, overrides), as_json=as_json)
+    show_status(workspace_from(config, overrides, field), as_json=as_json)
 
 
 def mlflow(

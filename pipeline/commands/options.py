@@ -29,7 +29,13 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON for scripts.")]
 Columns = Annotated[
     list[str] | None, Option("--column", metavar="OURS=YOURS", help="Map a key, such as response=output.")
 ]
-FieldName = Annotated[str | None, Option("--field", help="Field of the records that name none.")]
+FieldName = Annotated[
+    str | None, Option("--field", help="Field of the records that name none. With no logs, a specialist.")
+]
+Specialist = Annotated[
+    str | None,
+    Option("--field", help="A specialist from routing.specialists, in place of the general model."),
+]
 
 
 def settings_from(config: Path | None, overrides: Sequence[str] | None, **flags: object) -> "Settings":
@@ -40,14 +46,29 @@ def settings_from(config: Path | None, overrides: Sequence[str] | None, **flags:
     return load_settings(config, overrides or (), given)
 
 
-def workspace_from(config: Path | None, overrides: Sequence[str] | None, **flags: object) -> "Workspace":
+def workspace_from(
+    config: Path | None, overrides: Sequence[str] | None, specialist: str | None = None, **flags: object
+) -> "Workspace":
     """Where there is no configuration but the demo has run, that is the workspace meant."""
     from ...core.settings.loading import DEFAULT_FILE
     from ..workspace import Workspace
 
     if config is None and not DEFAULT_FILE.exists() and not overrides:
         config = DEMO if Workspace(settings_from(DEMO, None)).exists else None
-    return Workspace(settings_from(config, overrides, **flags))
+    settings = settings_from(config, overrides, **flags)
+    return Workspace(settings) if specialist is None else Workspace(settings, _trained(specialist, settings))
+
+
+def _trained(spelling: str, settings: "Settings") -> str:
+    from ...core.fields import field_name, policy_for
+
+    field, routing = field_name(spelling), settings.routing
+    policy_for(field, settings.fields)
+    if field in ("general", *routing.trained):
+        return field
+    if field in routing.fields:
+        raise InputError(f"--field {field}: it is an endpoint, which no cycle trains. Remove its url.")
+    raise InputError(f"--field {field}: it has no specialist. Add it to routing.specialists.")
 
 
 def log_flags(columns: Sequence[str] | None, field: str | None) -> dict[str, object]:

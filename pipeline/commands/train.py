@@ -7,7 +7,7 @@ from typer import Option
 
 from ...core.errors import InputError
 from .cycle import advance
-from .options import Config, Overrides, refuse_without, settings_from, workspace_from
+from .options import Config, Overrides, Specialist, refuse_without, settings_from, workspace_from
 
 if TYPE_CHECKING:
     from ...core.records import Pair
@@ -22,6 +22,7 @@ def train(
     blue: Annotated[
         Path | None, Option(help="An adapter to go on from, and to use as the reference.")
     ] = None,
+    field: Specialist = None,
     config: Config = None,
     overrides: Overrides = None,
 ) -> None:
@@ -29,8 +30,9 @@ def train(
     if pairs is None:
         usage = "--pairs: verdigris train --base MODEL --pairs FILE --out DIR"
         refuse_without(usage, base=base, out=out, blue=blue)
-        advance(workspace_from(config, overrides, train__epochs=epochs), "train")
+        advance(workspace_from(config, overrides, field, train__epochs=epochs), "train")
         return
+    refuse_without("the cycle's phase, which takes no --pairs", field=field)
     as_given = {"model__base": base, "model__quantize": False} if base else {}
     settings = settings_from(config, overrides, train__epochs=epochs, **as_given)
     if out is None or "base" not in settings.model.model_fields_set:

@@ -7,6 +7,7 @@ from ...core.files import read_record, read_records, write_record, write_records
 from ...core.records import Interaction
 from ...data.collection import collect_answers
 from ..curiosity import Steering, Subjects
+from ..routing.gaps import near_gaps
 from .phase import Cycle, Phase, require
 
 
@@ -27,7 +28,7 @@ def _steering(cycle: Cycle) -> Steering:
     asked = {answer.problem for files in own for answer in read_records(files.answers, Interaction)}
     known = read_record(own[0].subjects, Subjects) if own else Subjects()
     offers = cycle.workspace.suites.offers(cycle.number, asked)
-    return Steering(offers, known, settings.collect.curiosity, settings.fields)
+    return Steering(offers, known, settings.collect.curiosity, settings.fields, near_gaps(cycle, offers))
 
 
 def _run(cycle: Cycle) -> list[Path]:
@@ -56,7 +57,7 @@ def _verify(cycle: Cycle) -> str:
     favoured = max(chosen.subjects, key=lambda subject: subject.weight - subject.usual_weight, default=None)
     if favoured and favoured.weight > favoured.usual_weight:
         summary += f"; {favoured.name} got {favoured.weight:.0%}, in place of {favoured.usual_weight:.0%}"
-    return summary
+    return f"{summary}; {chosen.near_gaps:,} near gaps" if chosen.near_gaps else summary
 
 
 COLLECT = Phase("collect", (), _inputs, _run, _verify)

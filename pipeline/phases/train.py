@@ -10,22 +10,24 @@ from ...inference.adapter_files import REPORT, adapter_hash
 from ...training.report import TrainingReport
 from ..heritage import starts_cold
 from ..launch import launch_training, needs_launch
+from ..routing.transfers import weighted_settings
 from .phase import Cycle, Phase
 
 
 def _inputs(cycle: Cycle) -> object:
-    settings = cycle.workspace.settings
+    settings, routing = cycle.workspace.settings, cycle.workspace.settings.routing
     return (
         settings.train.model_dump(exclude=settings.train.HOW_IT_RUNS),
         settings.seed,
         cycle.workspace.precision,
+        *([] if cycle.workspace.store.field == "general" else [routing.gamma, routing.least_weight]),
     )
 
 
 def _run(cycle: Cycle) -> list[Path]:
     workspace, draft = cycle.workspace, cycle.files.draft_adapter
     settings, blue = (
-        workspace.settings,
+        workspace.settings.model_copy(update={"train": weighted_settings(cycle)}),
         None if starts_cold(cycle) else workspace.verified_adapter(cycle.blue),
     )
     if needs_launch(settings):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from filelock import Timeout
+from sqlalchemy.exc import SQLAlchemyError
 
 from ...core.errors import ExitStatus
 from ...core.files import write_record
@@ -53,7 +54,7 @@ class Scheduler:
                 began = _now()
                 due = next_run(settings, began, began)
                 self._write(last_run=began, last_status=None, next_run=due)
-                self._write(last_status=self._run_once())
+                self._write(last_status=self._run_all())
         notice("The scheduler has stopped.")
 
     def _wait_until(self, due: datetime) -> bool:
@@ -67,10 +68,37 @@ class Scheduler:
             time.sleep(_TICK_SECONDS)
         return not self._stopping
 
-    def _run_once(self) -> int | None:
+    def _run_all(self) -> int | None:
+        """The general cycle and each specialist's. A failure is reported before any other status."""
+        statuses: list[int] = []
+        for field in self._fields():
+            status = (
+                None if self._stopping else self._run_once([] if field == "general" else [f"--field={field}"])
+            )
+            if status is None:
+                return None
+            statuses.append(status)
+        decided = (ExitStatus.DONE, ExitStatus.REJECTED, ExitStatus.INCONCLUSIVE)
+        return max(statuses, key=lambda status: (status not in decided, status))
+
+    def _fields(self) -> list[str]:
+        """They share the daily budgets, so the one that trained longest ago goes first."""
+
+        def last_trained(field: str) -> int:
+            cycles = self._workspace.store.of_field(field).cycles()
+            return max((c.number for c in cycles if c.outcome not in (None, "nothing_to_learn")), default=0)
+
+        fields = ["general", *self._workspace.settings.routing.trained]
+        with suppress(SQLAlchemyError):  # The cycles report a store that is down.
+            return sorted(fields, key=last_trained)
+        return fields
+
+    def _run_once(self, options: Sequence[str]) -> int | None:
         """None if it was stopped with the scheduler."""
         try:
-            child = subprocess.Popen(self._command, stdin=subprocess.DEVNULL, start_new_session=True)
+            child = subprocess.Popen(
+                [*self._command, *options], stdin=subprocess.DEVNULL, start_new_session=True
+            )
         except OSError as error:
             notice(f"The cycle could not be started: {error}")
             return 1

@@ -115,7 +115,9 @@ class Supervisor:
         progress = [(cycle, sorted(store.phases(cycle.number))) for cycle in store.cycles()]
         news = select(func.max(events.c.number)).where(events.c.action.not_in(["nothing_to_learn", "status"]))
         state = digest(workspace.settings.tracking, progress, store.rows(news))
-        mark = workspace.root / "tracked"
+        mark = workspace.root / (
+            "tracked" if store.field == "general" else f"tracked-{digest(store.field)[:12]}"
+        )
         if self._waiting and mark.exists() and mark.read_text(encoding="utf-8") == state:
             return
         up_to_date = self._tracker.sync(running=False)

@@ -1,0 +1,1 @@
+"""What routing learns offline, and what cycles learn from it."""

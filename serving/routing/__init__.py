@@ -1,0 +1,1 @@
+"""Specialists behind the gateway: who answers a question, and whose answer is given."""
