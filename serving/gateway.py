@@ -163,6 +163,7 @@ class Gateway:
         known = self._base_hash
         if known is None:
             blues = [route.rollout.blue for route in routes.values() if route.rollout]
+            blues = blues or [route.blue for route in routes.values() if route.blue]
             blues = blues or [cycle.blue for cycle in self.store.cycles()]
             known = blues[-1].base_hash if blues else None
         return ModelVersion(base_hash=known).name if known else "base"

@@ -9,8 +9,6 @@ from ...core.rollouts import Rollouts
 from ...core.settings.routing import endpoint_name
 from ...core.settings.serving import ServerSettings
 from ...data.suites.suites import Suites
-from ...promotion.evaluation import fit_confidence
-from ...serving.routing.learnt import save_confidence
 from ..workspace import Workspace
 
 Ask = Callable[[list[Task]], list[Reply]]
@@ -35,8 +33,10 @@ def calibrate_all(workspace: Workspace) -> Iterator[str]:
 
 
 def calibrate_green(workspace: Workspace, green: ModelVersion) -> None:
-    """Before it gets traffic, for the fields that it would answer. With routing off there are none."""
+    """Before it gets traffic, for the fields that it would answer."""
     routing, store = workspace.settings.routing, workspace.store
+    if not routing.watched or any(each.version == green for each in store.standing()):
+        return
     others = {*store.specialists(), *(each.field for each in routing.specialists if each.url)}
     ask = _asker(workspace, green)
     for field in routing.watched:
@@ -45,6 +45,9 @@ def calibrate_green(workspace: Workspace, green: ModelVersion) -> None:
 
 
 def _calibrate(workspace: Workspace, field: str, version: str, ask: Ask) -> str:
+    from ...promotion.evaluation import fit_confidence
+    from ...serving.routing.learnt import save_confidence
+
     if not (tasks := Suites(workspace.settings, field=field).tasks("development")):
         return f"{field}: {version} is not calibrated, since no suite has development problems in that field."
     replies = ask(tasks)

@@ -98,9 +98,8 @@ class Mirror:
     def _begin(self, past: PastCycle) -> Run:
         tags = {_KEY: _key(past), "cycle": str(past.number), "blue": past.record.blue.name}
         tags["field"] = past.store.field
-        return self._client.create_run(
-            self.experiment, int(past.record.time * 1000), tags, f"cycle {past.number}"
-        )
+        name = f"cycle {past.number}{'' if past.store.field == 'general' else f' of {past.store.field}'}"
+        return self._client.create_run(self.experiment, int(past.record.time * 1000), tags, name)
 
     def _sync_cycle(
         self, past: PastCycle, history: list[PastCycle], parent: RunWriter, running: bool

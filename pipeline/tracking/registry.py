@@ -35,6 +35,7 @@ class Registry:
 
     def describe(self, past: PastCycle, green: Registered, outcome: str, links: dict[str, str]) -> None:
         tags = {"outcome": outcome, "cycle": str(past.number), "started_from": started_from(past)}
+        tags["field"] = past.store.field
         if past.lineage:
             tags["pairs_digest"] = past.lineage.pairs_digest
         for name, value in tags.items():

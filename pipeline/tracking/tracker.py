@@ -58,6 +58,7 @@ class Tracker:
         silence_mlflow()
         prepare_backend(self._workspace)
         from .mirror import Mirror
+        from .signatures import mirror_signatures
 
         owed = {path: int(path.stem) for path in self._owed.glob("[0-9]*.*")}
         mirror = Mirror(self._workspace)
@@ -66,3 +67,4 @@ class Tracker:
         mirror.sync(running=running if self._runs_cycle else None, refresh=set(owed.values()))
         for path in owed:
             path.unlink()
+        mirror_signatures(self._workspace, mirror.experiment)

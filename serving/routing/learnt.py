@@ -20,7 +20,9 @@ def save_router(store: Store, model: RouterModel) -> None:
 
 
 def save_confidence(store: Store, field: str, version: str, confidence: ConfidenceMap) -> None:
-    _save(store, f"{field} {version}", confidence)
+    """A gateway before another server knows the base's hash only once a cycle has run."""
+    for name in (version, "base") if version.startswith("base-") else (version,):
+        _save(store, f"{field} {name}", confidence)
 
 
 def _save(store: Store, name: str, model: Record) -> None:

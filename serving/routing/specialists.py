@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...core.live import Route
+from ...core.records import ModelVersion
 from ...core.settings.routing import RoutingSettings, endpoint_name
 from ...core.settings.serving import ServerSettings, UpstreamSettings
 from ..attempt import Deliver
@@ -37,6 +38,10 @@ class Specialist:
         return next((each.model for each in self.versions if each.name == version), None)
 
 
+def _no_adapter(_: ModelVersion) -> None:
+    """An endpoint has one model, and no versions."""
+
+
 class Specialists:
     def __init__(
         self, settings: RoutingSettings, shared: Dispatcher, dispatcher_for: Callable[[Fleet], Dispatcher]
@@ -45,7 +50,7 @@ class Specialists:
 
         def endpoint(server: ServerSettings) -> Dispatcher:
             upstream = UpstreamSettings(url=server.url, model=server.model, key_variable=server.key_variable)
-            fleet = Fleet(RemoteUpstream(upstream), Sources(lambda _: None, None), endpoint_name(server))
+            fleet = Fleet(RemoteUpstream(upstream), Sources(_no_adapter, None), endpoint_name(server))
             self._fleets.append(fleet)
             return dispatcher_for(fleet)
 
