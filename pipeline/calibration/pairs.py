@@ -115,8 +115,7 @@ def still_sound(cycle: Cycle, pairs: Iterable[Pair]) -> Iterator[Pair]:
 def _contested(workspace: Workspace) -> Evidence:
     """The latest answers to prompts that were answered more than once."""
     history, field = History(workspace), workspace.store.field
-    logs, calls = history.sources
-    sources = logs, [each for each in calls if field in ("general", each.field)]
+    sources = [[each for each in source if field in ("general", each.field)] for source in history.sources]
     askings = Counter(each.problem for source in sources for each in source)
     repeated = (
         [each.id for each in source if askings[each.problem] > 1 and not each.checkable] for source in sources

@@ -14,17 +14,11 @@ from verdigris.core.rollouts import Rollouts
 from verdigris.core.settings.loading import load_settings
 from verdigris.data.checks.checker import Checker
 from verdigris.data.readers.problems import problem_of
-from verdigris.pipeline import cli
 from verdigris.pipeline.calibration.labelling import BulkTraffic
-from verdigris.pipeline.commands import feedback
 from verdigris.pipeline.workspace import Workspace
 from verdigris.promotion import rollout
 from verdigris.serving.calibration.label_queue import LabelQueue
 from verdigris.serving.monitor import Monitor
-
-for command in (feedback.label, feedback.calibrate, feedback.rank):
-    if command not in [each.callback for each in cli.app.registered_commands]:
-        cli.app.command()(command)
 
 
 class Counsel:
