@@ -62,6 +62,7 @@ def test_two_processes_give_the_gradients_of_one(
     base = tiny_model()
     blue = random_adapter(base)
     monkeypatch.setenv("VERDIGRIS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # The same two CPU processes on any machine.
     config = files("verdigris.configs") / "accelerate" / f"{plan}.yaml"
     launch = [
         "-m",
