@@ -55,7 +55,7 @@ def _torch_encoder(name: str) -> _Encoder:
 
     logging.disable_progress_bar()
     tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    model: Any = AutoModel.from_pretrained(name, trust_remote_code=False).eval()
+    model: Any = AutoModel.from_pretrained(name, trust_remote_code=False, use_kernels=False).eval()
 
     @torch.inference_mode()
     def encode(texts: Sequence[str]) -> tuple[Any, Any]:
