@@ -102,7 +102,7 @@ def reduction_interval(base: Results, last: Results) -> list[float]:
     )
     draws = np.random.default_rng(0).integers(counts.shape[1], size=(10_000, counts.shape[1]))
     before, after = counts[:, draws].sum(axis=2)
-    return np.quantile(1 - after / before, [0.025, 0.975]).tolist()
+    return np.quantile(1 - after / np.maximum(before, 1), [0.025, 0.975]).tolist()
 
 
 def lasting_errors(served: Sequence[Results], cycles: int) -> set[str]:

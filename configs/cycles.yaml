@@ -7,8 +7,8 @@ model:
   precision: bf16  # Twice as fast on a CPU with AVX-512 BF16. On any other, use fp32.
 
 suites:
-  - {source: arithmetic, largest_number: 30, collect: 90, development: 12, evaluation: 50, final: 80}
-  - {source: python_expressions, largest_number: 30, collect: 90, development: 12, evaluation: 50, final: 80}
+  - {source: arithmetic, largest_number: 30, collect: 55, development: 8, evaluation: 45, final: 60}
+  - {source: python_expressions, largest_number: 30, collect: 55, development: 8, evaluation: 45, final: 60}
 
 decoding:
   max_new_tokens: 32
@@ -18,7 +18,8 @@ collect:
   samples: 0
 
 pairs:
-  most_carried: 400
+  anchor_share: 1
+  most_carried: 150
 
 train:
   learning_rate: 4.0e-4
@@ -26,4 +27,4 @@ train:
   epochs: 1
 
 rollout:
-  deadline_requests: 1500
+  deadline_requests: 1200

@@ -6,10 +6,8 @@ from typing import Protocol
 
 from ..core.records import CheckedInteraction, Interaction, Reply, Task
 from ..core.settings.suites import CollectSettings
+from .pairs.results import NUMBER, with_result
 from .suites.asking import with_addition
-
-_NUMBER = r"-?\d+(?:\.\d+)?"
-_ONE_STATEMENT = re.compile(rf"([^\n]{{1,100}}(?: ==?| is| equals) ){_NUMBER}(\.?)")
 
 Check = Callable[[list[Interaction]], list[CheckedInteraction]]
 
@@ -73,14 +71,14 @@ def _mended(
     """BLUE's own one-line answers, with the known result put in, where they then pass.
 
     A model that has learnt to ignore false claims ignores a retry's hint too. Without this, its firmest
-    mistakes would never make a pair. Longer answers are left alone: their working would not fit the result.
+    mistakes would never make a pair.
     """
     given = {item.interaction.id: item.interaction for item in log}
     drafts: list[Interaction] = []
     for task in tasks:
-        said = (_ONE_STATEMENT.fullmatch(given[task.id + end].response.strip()) for end in ("", "/retry"))
-        if (found := next(filter(None, said), None)) and re.fullmatch(_NUMBER, task.reference or ""):
-            reply = Reply(text=f"{found[1]}{task.reference}{found[2]}")
+        said = (with_result(given[task.id + end].response, task.reference or "") for end in ("", "/retry"))
+        if (text := next(filter(None, said), None)) and re.fullmatch(NUMBER, task.reference or ""):
+            reply = Reply(text=text)
             drafts.append(Interaction.of(task, reply, id=f"{task.id}/mended", asking="retry"))
     return [item for item in check(drafts) if item.verdict.status == "passed"]
 

@@ -9,6 +9,7 @@ from ...core.fields import Fields, policy_for
 from ...core.records import Asking, CheckedInteraction, Interaction, Pair, Text
 from ...core.settings.pairs import PairSettings
 from .audit import Candidate, Options
+from .results import near_miss
 from .sides import answer_of, flat, prompt_key, same_checks, short_hash
 
 ANCHOR_WEIGHT = 0.7
@@ -108,7 +109,7 @@ class Mine:
         return options
 
     def anchors(self) -> Iterator[Options]:
-        """Prompts that were always answered rightly, against a mistake on their problem. In random order."""
+        """Prompts that were always answered rightly, against a wrong answer. In random order."""
         for (prompt,) in self._database.execute(_SOUND_PROMPTS):
             [chosen] = self._select(_ANSWERS_TO_PROMPT, prompt, "passed", 1)
             if chosen.asking == "retry":  # It was told the answer, so this shows nothing that it knows.
@@ -122,7 +123,7 @@ class Mine:
                     chosen="passed" if right is chosen else None,
                 )
                 for right in (*plain, chosen)
-                for rejected in wrong
+                for rejected in wrong or _made_wrong(right)
             ]
             if options:
                 yield options
@@ -157,3 +158,14 @@ class Mine:
             source=source,
             origin=origin,
         )
+
+
+def _made_wrong(right: Interaction) -> list[Interaction]:
+    """For a problem that drew no mistake.
+
+    Mistakes alone are a biased sample. A model that always names the first of two numbers errs only when
+    the second is right, and from those pairs it would learn always to name the second.
+    """
+    missed = near_miss(right.response)
+    origin = f"near miss of {right.origin or right.id}"
+    return [right.model_copy(update={"response": missed, "origin": origin})] if missed else []

@@ -160,6 +160,16 @@ def test_an_anchor_on_a_true_claim_prefers_the_plain_answer_to_an_echo(build):
         assert [pair.chosen for pair in pairs if pair.prompt == TRUE_CLAIM["prompt"]] == [chosen]
 
 
+def test_a_problem_with_no_mistake_is_anchored_against_a_near_miss_that_the_checks_fail(build):
+    def anchors(response, **changes):
+        log = [answer(response, problem="sum", origin="log, line 1", **changes)]
+        return [pair for pair in build(log, imported=sums(2))[0] if pair.source == "anchor"]
+
+    assert summary(anchors(RIGHT)) == [("anchor", SUM["prompt"], RIGHT, "7 + 8 = 14", 2.1)]
+    assert anchors(RIGHT)[0].origin == "chosen: log, line 1; rejected: near miss of log, line 1"
+    assert anchors(f"7 + 7 = 14\n{RIGHT}") == []
+
+
 def test_anchors_are_held_to_their_share(build):
     sound = [answer(RIGHT, problem="sum", prompt=f"{'Well. ' * n}What is 7 + 8?") for n in range(9)]
     report = build([answer(WRONG, **FALSE_CLAIM), *sound], imported=sums(3), anchor_share=0.5)[1]
