@@ -13,7 +13,15 @@ from .errors import InputError, VerdigrisError
 from .tables import REVISION
 
 _WRITER_LOCK = int.from_bytes(b"verdigri")
-_CONNECT_SECONDS = 5
+_SILENT_WRITER_SECONDS = 60
+"""A machine that freezes or dies while it holds the lock would otherwise keep it for hours."""
+# Left to the system, a server that has vanished is waited for as long.
+_PATIENCE = {
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
 
 
 def open_database(place: Path | str) -> Engine:
@@ -28,7 +36,8 @@ def writing(engine: Engine) -> Generator[Connection]:
         if engine.dialect.name == "sqlite":
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         else:
-            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+            limit = f"set_config('idle_in_transaction_session_timeout', '{_SILENT_WRITER_SECONDS}s', true)"
+            connection.exec_driver_sql(f"SELECT {limit}, pg_advisory_xact_lock({_WRITER_LOCK})")
         yield connection
 
 
@@ -68,7 +77,7 @@ def _open_postgres(url: str) -> Engine:
     try:
         engine = create_engine(
             make_url(url).set(drivername="postgresql+psycopg"),
-            connect_args={"connect_timeout": _CONNECT_SECONDS},
+            connect_args=_PATIENCE,
             pool_pre_ping=True,
             hide_parameters=True,
         )

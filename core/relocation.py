@@ -29,7 +29,12 @@ def open_store(root: Path, database: str | None) -> Store:
         if earlier:
             raise InputError(f"{root}: its state is in {earlier}. Set database to that.")
         return Store(file)
-    store = Store(database)
+    store, has_cycles = Store(database), (root / "cycles").exists()
+    if earlier == database and has_cycles and _is_empty(store):
+        raise InputError(
+            f"database: {database} is empty, though it held the state of {root}. Restore it from a backup, "
+            f"or delete {signpost} to start afresh."
+        )
     if earlier != database:
         with FileLock(f"{signpost}.lock"):
             if file.exists():
@@ -39,6 +44,8 @@ def open_store(root: Path, database: str | None) -> Store:
                     f"database: {database} is empty, and the state of {root} is in {earlier}. Copy it "
                     f"with pg_dump, or delete {signpost} to start afresh."
                 )
+            if has_cycles and _is_empty(store):  # So that the next run does not take it for lost.
+                store.note("afresh", "An empty database was named for a used workspace.", "operator")
             write_text(signpost, database + "\n")
     return store
 

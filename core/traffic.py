@@ -17,6 +17,7 @@ from .tables.live import gateways, interactions
 
 SILENCE_SECONDS = 10.0
 """A gateway that has not reported for this long counts as stopped."""
+_OVERDUE_SECONDS = 60.0
 _PAGE = 1000
 _LOGGED = select(*interactions.c["number", "served", "feedback", "verdict", "changed"])
 
@@ -99,10 +100,18 @@ class Traffic:
         return self._all(select(func.max(interactions.c.changed)))[0][0]
 
     def unchecked(self, gateway: str, most: int) -> list[Logged]:
-        """This gateway's own, and those of any that has stopped."""
-        others = [each.id for each in self.running() if each.id != gateway]
-        query = _LOGGED.where(interactions.c.verdict.is_(None), interactions.c.gateway.not_in(others))
-        return list(map(_logged, self._all(query.order_by(interactions.c.number).limit(most))))
+        """This gateway's own, and those of any that has stopped. Then those that another leaves waiting.
+
+        A gateway can live while its checks do not, and one unchecked call holds up a whole rollout.
+        """
+        columns, others = interactions.c, [each.id for each in self.running() if each.id != gateway]
+        query = _LOGGED.where(columns.verdict.is_(None)).order_by(columns.number)
+        rows = [*self._all(query.where(columns.gateway.not_in(others)).limit(most))]
+        if others and len(rows) < most:
+            # As a difference, so that no planner takes the index on `changed`, where nearly all rows are old.
+            overdue = self._clock() - columns.changed > _OVERDUE_SECONDS
+            rows += self._all(query.where(columns.gateway.in_(others), overdue).limit(most - len(rows)))
+        return list(map(_logged, rows))
 
     def set_verdicts(self, judged: Sequence[tuple[Logged, Verdict, float | None]]) -> None:
         """Each with its utility. One that had feedback while it was being checked stays unchecked."""
@@ -111,12 +120,12 @@ class Traffic:
             {
                 "key": logged.served.interaction.id,
                 "seen": logged.changed,
-                "verdict": verdict.model_dump_json(exclude_defaults=True),
+                "verdict": _storable(verdict).model_dump_json(exclude_defaults=True),
                 "utility": utility,
             }
             for logged, verdict, utility in judged
         ]
-        with self._engine.begin() as connection:
+        with writing(self._engine) as connection:  # Others lock the same rows, in another order.
             connection.execute(update(interactions).where(*unchanged), rows)
 
     def advance(self, connection: Connection, rollout: int, to: Stage, before: float) -> list[Logged]:
@@ -136,8 +145,12 @@ class Traffic:
         return ready
 
     def fields_in(self, rollout: int) -> list[str]:
-        query = select(interactions.c.field).where(interactions.c.rollout == rollout).distinct()
-        return [row.field for row in self._all(query)]
+        """One look at the index for each. DISTINCT would read every call, at every step of the rollout."""
+        column, fields = interactions.c.field, list[str]()
+        first = select(column).where(interactions.c.rollout == rollout).order_by(column).limit(1)
+        while found := self._all(first.where(column > fields[-1]) if fields else first):
+            fields.append(found[0].field)
+        return fields
 
     def report(self, gateway: GatewayRecord) -> None:
         """A gateway's heartbeat. The last row stays, as the sign that this store has live traffic."""
@@ -147,7 +160,9 @@ class Traffic:
             connection.execute(insert(gateways).values(gateway.model_dump()))
 
     def gateways(self) -> list[GatewayRecord]:
-        return [GatewayRecord.model_validate(row._asdict()) for row in self._all(select(gateways))]
+        return [
+            GatewayRecord.model_validate(row, from_attributes=True) for row in self._all(select(gateways))
+        ]
 
     def running(self) -> list[GatewayRecord]:
         return [each for each in self.gateways() if each.seen > self._clock() - SILENCE_SECONDS]
@@ -169,7 +184,7 @@ def calls_of(
     conditions = (
         (user, lambda: columns.user_hash == digest(user)),
         (session, lambda: columns.session_hash == digest(session)),
-        (id, lambda: or_(columns.id == id, columns.copy_of == id)),
+        (id, lambda: or_(columns.id == id, columns.copy_of.in_([id, shadow_id(id or "")]))),
         (before, lambda: columns.time < before),
     )
     return [condition() for given, condition in conditions if given is not None]
@@ -178,6 +193,13 @@ def calls_of(
 def shadow_id(id: str) -> str:
     """Of GREEN's unseen answer to the request that has this id."""
     return f"{id}-shadow"
+
+
+def _storable(verdict: Verdict) -> Verdict:
+    """Evidence may quote half a surrogate pair from an answer's JSON or its code's error. UTF-8 has none."""
+    return verdict.model_copy(
+        update={"evidence": verdict.evidence.encode(errors="backslashreplace").decode()}
+    )
 
 
 def _logged(row: Row[Any]) -> Logged:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from ..core.progress import notice
 from ..core.settings.root import Settings
+from ..serving.worker import cause_of
 from .workspace import Workspace
 
 _TICK_SECONDS = 0.2
@@ -57,7 +58,7 @@ def _repeat(work: Callable[[], bool | None], seconds: float, stopping: threading
             if not work():
                 stopping.wait(seconds)
         except Exception as error:  # The database may be away for a while, and the store keeps the backlog.
-            notice(f"Background work failed, and will be tried again: {error}")
+            notice(f"Background work failed, and will be tried again: {cause_of(error)}")
             stopping.wait(_PAUSE_AFTER_FAULT)
 
 

@@ -26,6 +26,13 @@ interactions = Table(
     Column("stage", Integer, nullable=False),
     Index("ix_interactions_unheard", "rollout", "stage", "time"),
     Index(
+        "ix_interactions_fields",
+        "rollout",
+        "field",
+        sqlite_where=column("rollout").is_not(None),
+        postgresql_where=column("rollout").is_not(None),
+    ),
+    Index(
         "ix_interactions_unchecked",
         "number",
         sqlite_where=column("verdict").is_(None),

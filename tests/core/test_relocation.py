@@ -71,3 +71,17 @@ def test_a_password_is_kept_out_of_the_settings_and_the_message(url):
     with pytest.raises(InputError, match="PGPASSWORD") as refusal:
         load_settings(None, [f"database={url}"])
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_database_that_came_back_empty_is_not_taken_for_a_new_one(tmp_path, postgres_url):
+    store = open_store(tmp_path, postgres_url)
+    store.begin_cycle("base", ModelVersion(base_hash="base"))
+    (tmp_path / "cycles" / "1").mkdir(parents=True)
+    assert open_store(tmp_path, postgres_url).cycles()
+    with store.engine.begin() as connection:
+        connection.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    for _ in range(2):
+        with pytest.raises(InputError, match="is empty"):
+            open_store(tmp_path, postgres_url)
+    (tmp_path / "database.txt").unlink()
+    assert open_store(tmp_path, postgres_url).cycles() == open_store(tmp_path, postgres_url).cycles() == []
