@@ -1,8 +1,11 @@
 """What an operator can do to a rollout. Each acts through the store, so every gateway follows."""
 
 import getpass
+import math
 from collections.abc import Callable
 from typing import Any
+
+from sqlalchemy import select
 
 from ..core.decisions import RolloutState
 from ..core.errors import InputError
@@ -10,8 +13,11 @@ from ..core.live import LiveRollout
 from ..core.rollouts import Rollouts
 from ..core.settings.promotion import RolloutSettings
 from ..core.store import Store
+from ..core.tables.cycles import events
 from ..core.traffic import Traffic
 from ..promotion import rollout
+
+_SAME_INCIDENT_SECONDS = 60
 
 
 def operator() -> str:
@@ -75,6 +81,8 @@ class Controls:
         store, why = self._store, reason or "Rolled back by hand."
         standing = store.standing()
         live = self._rollouts.active().get(store.field)
+        if standing and not live:
+            self._require_no_recent_rollback(standing[-1].version.name)
         if live := live or (self._rollouts.of_cycle(standing[-1].cycle) if standing else None):
             changed = self._rollouts.change(
                 live.number, lambda _, state: rollout.roll_back(state, why, store.clock()), self._actor
@@ -101,6 +109,20 @@ class Controls:
                 for field, each in self._rollouts.active().items()
             ],
         }
+
+    def _require_no_recent_rollback(self, blue: str) -> None:
+        """An alarm or a colleague may have been first. A sound BLUE would then go too, and for good."""
+        store, columns = self._store, events.c
+        query = select(events).where(
+            columns.field == store.field, columns.action.in_(["rollback", "withdraw"])
+        )
+        for last in store.rows(query.order_by(columns.number.desc()).limit(1)):
+            wait = last["time"] + _SAME_INCIDENT_SECONDS - store.clock()
+            if wait > 0 and last["actor"] != self._actor:
+                raise InputError(
+                    f"{last['actor']} has just rolled back the GREEN of cycle {last['cycle']}. To undo the "
+                    f"promotion of {blue} as well, repeat this in {math.ceil(wait)} seconds."
+                )
 
     def _active(self, verb: str) -> LiveRollout:
         active = self._rollouts.active()

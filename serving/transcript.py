@@ -46,7 +46,8 @@ class Transcript:
         for place, call in enumerate(said.get("tool_calls") or ()):
             function: Json = call.get("function") or {}
             pieces = (call.get("id"), function.get("name"), function.get("arguments"))
-            earlier = self._calls.setdefault(int(call.get("index") or place), ([], [], []))
+            index = place if call.get("index") is None else int(call["index"])
+            earlier = self._calls.setdefault(index, ([], [], []))
             for kept, piece in zip(earlier, pieces, strict=True):
                 if piece:
                     kept.append(_text(piece))
@@ -71,7 +72,7 @@ class Transcript:
                 "type": "function",
                 "function": {"name": names[0] if names else "", "arguments": "".join(arguments)},
             }
-            for ids, names, arguments in self._calls.values()
+            for _, (ids, names, arguments) in sorted(self._calls.items())
         ]
         reason = "error" if not whole else "length" if self.finish_reason in _CUT_SHORT else "stop"
         return {"response": self.text, "tool_calls": calls or None, "finish_reason": reason}

@@ -5,6 +5,7 @@ import pytest
 
 from verdigris.core.live import Feedback
 from verdigris.data.readers.problems import problem_of
+from verdigris.serving.transcript import Transcript
 
 TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}]
 both_ways = pytest.mark.parametrize("stream", [False, True])
@@ -133,3 +134,12 @@ def test_metrics_count_calls_under_labels_that_no_client_chooses(site):
     assert values["verdigris_calls_total", "general", "answered", "blue"] == 20 - greens
     assert values["verdigris_green_share", "general"] == 0.25
     assert values["verdigris_errors_total", "404"] == 1 and "user-" not in text
+
+
+def test_pieces_of_tool_calls_join_by_their_index_wherever_they_stand():
+    pieces = [(1, "g", "[1"), (0, "f", "{"), (0, None, "}"), (1, None, "]")]
+    calls = [{"index": index, "function": {"name": name, "arguments": text}} for index, name, text in pieces]
+    transcript = Transcript()
+    transcript.add_chunk({"choices": [{"delta": {"tool_calls": calls}}]})
+    stored = [call["function"] for call in transcript.answer_fields(whole=True)["tool_calls"]]
+    assert stored == [{"name": "f", "arguments": "{}"}, {"name": "g", "arguments": "[1]"}]

@@ -1,17 +1,20 @@
 """The split between BLUE and GREEN, and what is recorded when a side fails."""
 
+import time
 from random import Random
 
 import openai
 import pytest
 from scipy.stats import binomtest
 
+from verdigris.core.errors import InputError
 from verdigris.core.live import Draw, LiveRollout
 from verdigris.core.records import ModelVersion
 from verdigris.core.settings.promotion import RolloutSettings
 from verdigris.core.traffic import shadow_id
 from verdigris.promotion import rollout
 from verdigris.serving import dispatcher
+from verdigris.serving.controls import Controls
 from verdigris.serving.split import draw_in_shadow, draw_side
 
 both_ways = pytest.mark.parametrize("stream", [False, True])
@@ -175,3 +178,16 @@ def test_admin_calls_move_traffic_before_they_return_and_are_audited(site, vllm,
     done = [event.action for event in site.store.events() if event.actor == "admin"]
     assert done == ["resume", "pause", "status", "promote", "rollback"]
     until(lambda: not vllm.adapters)
+
+
+def test_a_rollback_that_the_gateway_was_first_to_does_not_take_blue_too(site):
+    blue = site.promoted("blue")
+    site.roll_out()
+    settings = site.workspace.settings.rollout
+    Controls(site.store, settings, "gateway").roll_back("An alarm.")
+    operator = Controls(site.store, settings, "operator")
+    with pytest.raises(InputError, match="gateway has just rolled back"):
+        operator.roll_back()
+    assert site.store.serving().version == blue
+    site.store.clock = lambda: time.time() + 61
+    assert "BLUE is now the base model" in operator.roll_back()
