@@ -1,18 +1,26 @@
 """The whole loop on live traffic: a real gateway process, a tiny model, and the command line."""
 
 import json
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from verdigris.core.live import Draw, Feedback, GatewayRecord, Served
-from verdigris.core.records import Interaction
+from verdigris.core.records import CheckedInteraction, Interaction, ModelVersion, Verdict
 from verdigris.core.rollouts import Rollouts
 from verdigris.core.settings.loading import load_settings
-from verdigris.core.traffic import Traffic
+from verdigris.core.settings.root import Settings
+from verdigris.core.traffic import Traffic, calls_of
 from verdigris.data.readers.problems import problem_of
+from verdigris.data.repairs import Repairs
+from verdigris.pipeline import forgetting
 from verdigris.pipeline.cycle import run_cycle
+from verdigris.pipeline.gathering import gather
 from verdigris.pipeline.live_demo import send_traffic
+from verdigris.pipeline.phases.phase import Cycle
+from verdigris.pipeline.tracking.tracker import Tracker
 from verdigris.pipeline.workspace import Workspace
 
 SECRET = "9091"
@@ -106,3 +114,67 @@ def test_retention_deletes_only_what_is_past_it(configure, verdigris, days, left
     store_failures(store, [2], "ann", time=store.clock() - 29.9 * 86_400)
     assert verdigris("forget", "--expired").status == 0
     assert [call.interaction.id for call in Traffic(store).read()] == ["chatcmpl-1", "chatcmpl-2"][-left:]
+
+
+def test_blues_later_failures_do_not_crowd_out_a_rolled_back_greens():
+    repairs = Repairs(6)
+    for number, model in enumerate(["green"] * 2 + ["blue"] * 50):
+        answer = Interaction(
+            id="", prompt=f"{model} {number}", problem=str(number), response="3", model=model
+        )
+        repairs.see(CheckedInteraction(interaction=answer, verdict=Verdict(status="contradiction")))
+    assert {task.prompt for task in repairs.tasks()} == {
+        *("green 0", "green 1", "blue 48", "blue 49", "blue 50", "blue 51")
+    }
+
+
+@pytest.fixture
+def copied(verdigris, monkeypatch):
+    """Cycles 3 and 4 copy the traffic. `refreshed` has those whose texts in MLflow were replaced."""
+    state = SimpleNamespace(refreshed=[])
+    monkeypatch.setattr(Tracker, "refresh", lambda _, cycles: state.refreshed.extend(cycles))
+
+    def make(database=None):
+        here = Workspace(Settings(workspace="work", database=database))
+        store, base = here.store, ModelVersion(base_hash="base")
+        store.begin_cycle("base", base)
+        store.begin_cycle("base", base)
+        store_failures(store, [SECRET], "ann")
+        store_failures(store, [80_000], "bob")
+        for _ in range(2):
+            gather(Cycle(here, store.begin_cycle("base", base).number, base))
+        for number in (1, 2):
+            here.cycle_folder(number).mkdir()
+        return here
+
+    state.make = make
+    return state
+
+
+def forget_ann(workspace):
+    return forgetting.forget(workspace, *calls_of(user="ann"), "were deleted", "tester")
+
+
+def test_forgetting_that_was_cut_short_still_reaches_mlflow_and_half_written_files(copied, monkeypatch):
+    here = copied.make()
+    (killed := here.cycle_folder(4) / ".verdicts.jsonl.x.partial").mkdir()
+    (killed / "verdicts.jsonl").write_text(f"box {SECRET}")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Tracker, "refresh", lambda *_: 1 / 0)
+        forget_ann(here)
+    assert forget_ann(here) == (1, [3, 4]) and copied.refreshed == [3, 4]
+    assert files_holding(f"box {SECRET}") == []
+
+
+def test_forgetting_reaches_mlflow_for_cycles_whose_folders_were_deleted(copied):
+    here = copied.make()
+    for number in (1, 3):
+        shutil.rmtree(here.cycle_folder(number))
+    assert forget_ann(here).cycles == copied.refreshed == [3, 4]
+
+
+def test_calls_deleted_on_another_machine_leave_the_cycles_files_too(copied, postgres_url):
+    here = copied.make(postgres_url)
+    assert forget_ann(Workspace(Settings(workspace="elsewhere", database=postgres_url))) == (1, [])
+    assert forgetting.forget_expired(here) == (0, [3, 4]) and copied.refreshed == [3, 4]
+    assert files_holding(f"box {SECRET}") == [] and len(files_holding("box 80000")) == 2
