@@ -2,7 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from ..core.errors import InputError
 from ..core.records import ModelVersion
@@ -11,6 +14,9 @@ from ..core.settings.root import Settings
 from ..core.store import Store
 from .agent.agent import Agent
 from .agent.asked import KEY, Asked
+from .agent.learning.learning import holder_of
+from .agent.learning.minds import Holder
+from .attempt import Deliver
 from .chat_model import ChatModel, Json
 from .chat_request import ChatRequest
 from .remote.upstream import NamedModel
@@ -22,6 +28,7 @@ class AgentLayer:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._senior = _senior(settings)
         self._agent, self._reviewed = Agent(settings, store), -float("inf")
+        self._unattributed: dict[str, Holder] = {}
 
     def around(self, model: ChatModel, request: ChatRequest) -> tuple[ChatModel, Json]:
         """The model to ask, and the body to give it."""
@@ -34,15 +41,40 @@ class AgentLayer:
         )
         return self._agent.wrap(model, self._senior), request.body | {KEY: asked}
 
+    async def attributing(
+        self, request: ChatRequest, serve: Callable[[Deliver], Awaitable[Json | None]], deliver: Deliver
+    ) -> Json | None:
+        """Serve it, and note whose work the answer is. Its id is first known from the answer."""
+        if not (self._agent.learning.is_on and (request.identity or request.persona)):
+            return await serve(deliver)
+        holder = holder_of(request.persona, request.identity)
+
+        async def noting(chunk: Json) -> None:
+            self._unattributed[chunk["id"]] = holder
+            await deliver(chunk)
+
+        if completion := await serve(noting):
+            self._unattributed[completion["id"]] = holder
+        return completion
+
     async def learn(self, blue: Callable[[], tuple[ChatModel, ModelVersion] | None]) -> None:
         """One round. What asks a model comes seldom, since it takes that model's time from users."""
+        await self._attribute()
         while await asyncio.to_thread(self._agent.tick):
             pass
         if time.monotonic() - self._reviewed > _REVIEW_SECONDS and (serving := blue()):
             self._reviewed = time.monotonic()
             await self._agent.review(*serving)
 
+    async def _attribute(self) -> None:
+        if calls := list(self._unattributed.items()):
+            await asyncio.to_thread(self._agent.learning.attribute, calls)
+            for id, _ in calls:
+                self._unattributed.pop(id, None)
+
     async def close(self) -> None:
+        with suppress(SQLAlchemyError):  # Those calls then teach nothing.
+            await self._attribute()
         self._agent.checks.close()
         if self._senior:
             await self._senior.close()

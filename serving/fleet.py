@@ -12,7 +12,9 @@ from typing import NamedTuple
 from ..core.errors import VerdigrisError
 from ..core.live import Route
 from ..core.progress import notice
+from ..core.prompts import weights_of
 from ..core.records import ModelVersion, Question
+from .agent.prompt import Prompted
 from .chat_model import ChatError, ChatModel, Upstream
 from .probe import answers_differently
 from .worker import cause_of
@@ -71,7 +73,7 @@ class Fleet:
         self._keepers: set[asyncio.Task[None]] = set()
 
     def __getitem__(self, version: ModelVersion | None) -> Version:
-        return self._adapters[version] if version and version.adapter_hash else self.base
+        return self._adapters[version] if version and _is_more_than_the_base(version) else self.base
 
     def follow(self, routes: Mapping[str, Route]) -> None:
         if not self._keepers:
@@ -100,9 +102,24 @@ class Fleet:
         await self._upstream.close()
 
     def _start(self, version: ModelVersion | None, held: Version) -> None:
-        keeper = asyncio.create_task(self._keep(version, held))
+        prompt = version and version.prompt_version
+        keeper = asyncio.create_task(
+            self._share(version, prompt, held) if version and prompt else self._keep(version, held)
+        )
         self._keepers.add(keeper)
         keeper.add_done_callback(self._keepers.discard)
+
+    async def _share(self, version: ModelVersion, prompt: str, held: Version) -> None:
+        """A prompt has nothing to load or probe. It can serve whenever its weights can."""
+        weights = self[weights_of(version)]
+        weights.requests += 1  # They stay loaded for its last request.
+        while _is_needed(held):
+            held.model = weights.model and Prompted(weights.model, prompt)
+            if weights.tried.is_set():
+                held.tried.set()
+            await asyncio.sleep(_TICK_SECONDS)
+        weights.requests -= 1
+        del self._adapters[version]
 
     async def _keep(self, version: ModelVersion | None, held: Version) -> None:
         name = held.name
@@ -162,7 +179,12 @@ class Fleet:
 
 def _versions(route: Route) -> list[ModelVersion]:
     versions = (route.rollout.blue, route.rollout.green) if route.rollout else (route.blue,)
-    return [version for version in versions if version and version.adapter_hash]
+    with_weights = (each for version in versions if version for each in (weights_of(version), version))
+    return list(filter(_is_more_than_the_base, with_weights))
+
+
+def _is_more_than_the_base(version: ModelVersion) -> bool:
+    return bool(version.adapter_hash or version.prompt_version)
 
 
 def _is_needed(held: Version) -> bool:

@@ -1,10 +1,14 @@
 """What the agent layer does between retrainings. All of it is off by default."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from .section import Section
+
+Trait = Literal["caution", "rigour", "curiosity", "creativity", "assertiveness"]
+_Share = Annotated[float, Field(ge=0, le=1)]
+_FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
 
 
 class CorrectionSettings(Section):
@@ -80,6 +84,45 @@ class MemorySettings(Section):
         return self
 
 
+class PromptSettings(Section):
+    core: str = Field(default="", description="Text that every version of the prompt holds word for word.")
+    tokens: int = Field(default=256, ge=1, description="Most tokens that evolution adds to the core.")
+    candidates: int = Field(default=8, ge=0, le=64, description="Failures that the model drafts a rule from.")
+
+
+class LearningSettings(Section):
+    enabled: bool = Field(default=False, description="Draw lessons for each identity, and test them.")
+    every: int = Field(
+        default=20, ge=2, le=1000, description="Judged answers to a review, and to a step of the personality."
+    )
+    lessons: int = Field(default=4, ge=1, le=20, description="Most lessons of an identity or a persona.")
+    alpha: float = Field(
+        default=0.05, gt=0, le=0.2, description="Most chance that a useless one wins a trial."
+    )
+    trial_tasks: int = Field(default=100, ge=20, le=2000, description="A trial not won by then is lost.")
+    cold_share: float = Field(default=0.1, ge=0.05, le=1, description="Share of plans that ignore memory.")
+
+
+class TraitSettings(Section):
+    enabled: bool = Field(default=False, description="Let skill and personality follow judged answers.")
+    bounds: dict[str, dict[Trait, tuple[_Share, _Share]]] = Field(
+        default={}, description="By field, such as {law: {caution: [0.8, 0.95]}}."
+    )
+
+    @model_validator(mode="after")
+    def _bounds_are_in_order(self) -> Self:
+        if any(low > high for field in self.bounds.values() for low, high in field.values()):
+            raise ValueError("bounds go from low to high. Turn them round.")
+        return self
+
+
+class GoalSettings(Section):
+    task: str = Field(min_length=1, description="What the model is to write.")
+    every_hours: float | None = Field(default=None, gt=0, description="How often; null is once.")
+    tests: tuple[str, ...] = Field(default=(), description="Python asserts that the file must pass.")
+    json_schema: dict[str, Any] | None = Field(default=None, description="A schema that the file must fit.")
+
+
 class AgentSettings(Section):
     corrections: CorrectionSettings = Field(
         default=CorrectionSettings(), description="Not repeating a mistake."
@@ -91,3 +134,11 @@ class AgentSettings(Section):
         default=ReflectionSettings(), description="Judging an answer before it is given."
     )
     memory: MemorySettings = Field(default=MemorySettings(), description="What users said before.")
+    prompt: PromptSettings = Field(default=PromptSettings(), description="What `verdigris evolve` proposes.")
+    learning: LearningSettings = Field(
+        default=LearningSettings(), description="Lessons from checked answers."
+    )
+    traits: TraitSettings = Field(default=TraitSettings(), description="Skill and personality.")
+    goals: dict[_FileName, GoalSettings] = Field(
+        default={}, description="Files for scheduled runs to write, such as {faq.md: {task: Write a FAQ.}}."
+    )

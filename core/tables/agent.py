@@ -1,6 +1,6 @@
 """Tables of the agent layer."""
 
-from sqlalchemy import BigInteger, Column, Float, Index, LargeBinary, String, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Float, Index, Integer, LargeBinary, String, Table, Text
 
 from .schema import SERIAL, metadata
 
@@ -33,4 +33,57 @@ bookmarks = Table(
     metadata,
     Column("name", String(64), primary_key=True),
     Column("until", Float, nullable=False),  # Calls that changed before this time have been read.
+)
+
+# The cycles whose GREEN is another prompt.
+prompts = Table(
+    "agent_prompts",
+    metadata,
+    Column("cycle", Integer, primary_key=True, autoincrement=False),
+    Column("text", Text, nullable=False),
+    Column("origin", Text, nullable=False),
+)
+
+# What an identity, a persona or everyone has learnt. It holds no user's text.
+minds = Table(
+    "agent_minds",
+    metadata,
+    Column("holder", String(64), primary_key=True),
+    Column("visited", Float, nullable=False),  # By a review. They take turns.
+    Column("mind", Text, nullable=False),
+)
+
+# Whose work a stored call was, and how it turned out.
+outcomes = Table(
+    "agent_outcomes",
+    metadata,
+    Column("number", SERIAL, primary_key=True),
+    Column("interaction", String(64), nullable=False),
+    Column("holder", String(64), nullable=False),
+    Column("persona", String(64), index=True),
+    Column("status", String(16), index=True),  # Null until the call has been read, as are those below.
+    Column("kind", Text),
+    Column("field", String(128)),
+    Column("problem", String(16)),
+    Column("testable", Boolean),  # A check could judge another answer to it.
+    Index("ix_agent_outcomes_call", "interaction", "holder", unique=True),
+    Index("ix_agent_outcomes_holder", "holder", "number"),
+    sqlite_autoincrement=True,
+)
+
+changes = Table(
+    "agent_changes",
+    metadata,
+    Column("number", SERIAL, primary_key=True),
+    Column("interaction", String(64), index=True),
+    Column("change", Text, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+# The last attempt at each goal.
+goals = Table(
+    "agent_goals",
+    metadata,
+    Column("name", String(64), primary_key=True),
+    Column("attempt", Text, nullable=False),
 )

@@ -10,6 +10,7 @@ from ...core.store import Store
 from ..chat_model import ChatModel
 from .checks import Checks
 from .corrections import Correcting, Corrections
+from .learning.learning import Advising, Learning
 from .memory.memory import Memory, Remembering
 from .reasoning import ChainOfThought, PlanAndExecute, TreeOfThought
 from .reflection import Reflecting
@@ -36,6 +37,7 @@ class Agent:
         self.shelves = Shelves(store, settings.checks.embedding_model)
         self.corrections = Corrections(self._settings.corrections, self.shelves, self.checks)
         self.memory = Memory(self._settings.memory, self.shelves)
+        self.learning = Learning(settings, store, self.checks)
         self._classifier = None
         if reflection.enabled and reflection.classifier:
             self._classifier = Classifier(reflection.classifier, reflection.classifier_label)
@@ -68,6 +70,8 @@ class Agent:
             stack = Correcting(stack, self.corrections)
         if settings.memory.kinds:
             stack = Remembering(stack, self.memory)
+        if self.learning.is_on:
+            stack = Advising(stack, self.learning)
         return stack
 
     def tick(self) -> bool:
@@ -75,6 +79,7 @@ class Agent:
         behind = [
             self._settings.corrections.enabled and self.corrections.harvest(),
             self.memory.tick(),
+            self.learning.is_on and self.learning.tick(),
             self._retrieves and self.shelves.embed_again(),
         ]
         return any(behind)
@@ -84,6 +89,7 @@ class Agent:
         behind = [
             self._settings.corrections.enabled and await self.corrections.retire(model, version),
             self._settings.memory.extract and await self.memory.extract(model, version),
+            self._settings.learning.enabled and await self.learning.review(model),
         ]
         return any(behind)
 

@@ -1,0 +1,1 @@
+"""What identities, personas and everyone learn from judged answers: lessons, plans and traits."""
