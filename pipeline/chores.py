@@ -26,7 +26,8 @@ class Chores:
         for event in decided:
             notice(f"{event.field}: {event.action}. {event.reason}")
         deliver_events(self._workspace)
-        if decided or (now - self._synced > _SYNC_SECONDS and Rollouts(self._store).active()):
+        routed = self._workspace.settings.routing.watched
+        if decided or (now - self._synced > _SYNC_SECONDS and (routed or Rollouts(self._store).active())):
             self._synced = now
             Tracker(self._workspace).sync(running=False)
         if now - self._expired > _RETENTION_SECONDS:

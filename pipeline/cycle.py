@@ -22,6 +22,7 @@ from .phases.pairs import PAIRS
 from .phases.phase import Cycle, Phase
 from .phases.rollout import ROLLOUT, rollout_states
 from .phases.train import TRAIN
+from .routing.confidence import calibrate_green
 from .runner import PHASES, is_current, with_needs
 from .unattended.budget import Idle
 from .unattended.failures import reporting
@@ -54,6 +55,7 @@ def _turn(cycle: Cycle, supervisor: Supervisor, wanted: list[Phase]) -> Outcome 
         return "rejected" if decision == "reject" else "inconclusive"
     if ROLLOUT not in wanted or must_wait(cycle):
         return None
+    calibrate_green(cycle.workspace, cycle.green)
     if is_live(cycle):
         return hand_over(cycle)
     run(ROLLOUT)

@@ -4,17 +4,17 @@ import gc
 import os
 import shutil
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from filelock import FileLock, Timeout
 
 from ..core.errors import InputError, VerdigrisError
 from ..core.files import leftovers, staged
-from ..core.records import ModelVersion, Reply, Task
+from ..core.records import ModelVersion, Question, Reply, Task
 from ..core.relocation import has_store, open_store
 from ..core.settings.root import Settings
 from ..core.store import Store
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..inference.model import LocalModel
     from .unattended.meter import Meter
 
+_Asked = TypeVar("_Asked", bound=Question)
 _RESERVE_BYTES = 2**21
 _LONGEST_WRITE_SECONDS = 600
 
@@ -134,6 +135,10 @@ class Workspace:
         """Hold the workspace for one cycle."""
         with self.locked(), self.checker:
             yield
+
+    def own(self, records: Iterable[_Asked]) -> Iterator[_Asked]:
+        """Those of its field. The general model learns from every field."""
+        return (each for each in records if self.store.field in ("general", each.field))
 
     def cycle_folder(self, number: int) -> Path:
         return self.root / "cycles" / str(number)

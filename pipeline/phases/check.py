@@ -33,8 +33,7 @@ def _inputs(cycle: Cycle) -> object:
 def _run(cycle: Cycle) -> list[Path]:
     settings, set_aside = cycle.workspace.settings, SetAside()
     logged = read_interactions(settings.logs.paths, settings.logs, set_aside, settings.fields)
-    own = (each for each in logged if cycle.workspace.store.field in ("general", each.field))
-    answers = chain(read_records(cycle.files.answers, Interaction), own)
+    answers = chain(read_records(cycle.files.answers, Interaction), cycle.workspace.own(logged))
     labelled = with_labels(cycle.workspace.checker.check_all(answers), snapshot_of(cycle).labels)
     checked = chain(labelled, _checked_traffic(cycle))
     write_records(cycle.files.verdicts, counted(checked, "Checking answers"))

@@ -46,7 +46,7 @@ def _run(cycle: Cycle) -> list[Path]:
         checker=workspace.checker,
         settings=settings.pairs,
         fields=settings.fields,
-        imported=chain(imported, calibrated_pairs(cycle)),
+        imported=chain(workspace.own(imported), calibrated_pairs(cycle)),
         carried=still_sound(cycle, pairs_of(cycle, [start.carried_from] if start.carried_from else [])),
         replay=still_sound(cycle, pairs_of(cycle, start.learnt_from)),
         cold=start.cold,
