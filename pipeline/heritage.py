@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ..core.decisions import GateDecision
 from ..core.files import read_record
+from ..core.prompts import proposals, weights_of
 from ..core.records import Pair, Record
 from ..data.pairs.ledger import ALREADY_LEARNT
 from ..data.readers.preferences import read_pairs
@@ -39,8 +40,11 @@ def is_cold_turn(trained_before: int, share: float) -> bool:
 
 def plan_start(cycle: Cycle) -> Start:
     """From the history alone, so that a resumed run agrees."""
+    prompts = proposals(cycle.workspace.store)
     trained = [
-        (old, files) for old, files in cycle.earlier() if old.outcome not in (None, "nothing_to_learn")
+        (old, files)
+        for old, files in cycle.earlier()
+        if old.outcome not in (None, "nothing_to_learn") and old.number not in prompts
     ]
     learnt = [(old.number, files.pairs.exists()) for old, files in trained if old.outcome == "promoted"]
     turn = is_cold_turn(len(trained), cycle.workspace.settings.pairs.cold_share)
@@ -52,7 +56,7 @@ def plan_start(cycle: Cycle) -> Start:
         harmless = last.outcome == "inconclusive" or (
             last.outcome == "rejected" and (starts_cold(last_cycle) or _only_too_small(files))
         )
-        if harmless and last.blue == cycle.blue and files.pairs.exists():
+        if harmless and weights_of(last.blue) == weights_of(cycle.blue) and files.pairs.exists():
             carried_from = last.number
     return Start(
         cold=turn and cycle.blue.adapter_hash is not None,

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from ..core.errors import InputError, VerdigrisError
 from ..core.files import leftovers, staged
+from ..core.prompts import weights_of
 from ..core.records import ModelVersion, Question, Reply, Task
 from ..core.relocation import has_store, open_store
 from ..core.settings.root import Settings
@@ -154,7 +155,7 @@ class Workspace:
 
     def adapter_folder(self, version: ModelVersion) -> Path:
         """Named by content, so that no version is ever replaced by another."""
-        return self.root / "adapters" / version.name
+        return self.root / "adapters" / weights_of(version).name
 
     def verified_adapter(self, version: ModelVersion) -> Path | None:
         """None for the bare base."""
@@ -168,11 +169,12 @@ class Workspace:
     def ask(
         self, version: ModelVersion, tasks: Sequence[Task], label: str | None, temperature: float = 0.0
     ) -> list[Reply]:
+        from ..serving.agent.prompt import prompted
         from .answering import ask_local
 
         if not tasks:
             return []
-        adapter = self.verified_adapter(version)
+        adapter, tasks = self.verified_adapter(version), [prompted(task, version) for task in tasks]
 
         def answer(some: Sequence[Task]) -> list[Reply]:
             self.model.use(adapter)

@@ -19,6 +19,7 @@ from ..tally import Tally, together
 from .trials import Trial
 
 _TASKS_AT_ONCE = 16
+_Sides = Callable[[str], tuple[Sequence[str], Sequence[str]]]
 
 
 class Contest(NamedTuple):
@@ -26,8 +27,12 @@ class Contest(NamedTuple):
     """Whose outcomes it draws on."""
     barred: Container[str]
     """The problems that the contender was drawn from."""
-    sides: Callable[[str], tuple[Sequence[str], Sequence[str]]]
+    sides: _Sides
     """For a field, the contender's notes and the incumbent's."""
+
+
+def in_any_field(contender: Sequence[str], incumbent: Sequence[str]) -> _Sides:
+    return lambda _: (contender, incumbent)
 
 
 class Referee:

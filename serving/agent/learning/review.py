@@ -14,7 +14,7 @@ from ...chat_model import ChatModel
 from ..asked import text_of
 from ..checks import Checks
 from ..prompt import asking_for_a_rule, rule_in
-from .contests import Contest, Referee, unless_refused
+from .contests import Contest, Referee, in_any_field, unless_refused
 from .minds import EVERYONE, Editor, Holder, Lesson, Mind, Minds
 from .traits import Temperament, Traits
 from .trials import Trial
@@ -73,7 +73,7 @@ class Reviewer:
             return False
         persona = Holder(holder.persona).key
         tasks = outcomes.c.persona == persona if holder.identity else outcomes.c.persona != persona
-        contest = Contest(tasks, lesson.drawn_from, lambda _: ([*above.advice, lesson.text], above.advice))
+        contest = Contest(tasks, lesson.drawn_from, in_any_field([*above.advice, lesson.text], above.advice))
         trial = await self._referee.go_on(lesson.trial, contest, model)
 
         def conclude(editor: Editor) -> None:
@@ -136,7 +136,7 @@ class Reviewer:
         if not ((plan := mind.challenger) and plan.trial):
             return False
         contest = Contest(
-            outcomes.c.persona == holder.key, plan.drawn_from, lambda _: ([plan.text], mind.advice)
+            outcomes.c.persona == holder.key, plan.drawn_from, in_any_field([plan.text], mind.advice)
         )
         trial = await self._referee.go_on(plan.trial, contest, model)
 

@@ -1,0 +1,124 @@
+"""A cycle whose GREEN is BLUE's weights with another prompt, and the prompt's part in the cycles after it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+
+from sqlalchemy import select
+
+from ...core.database import writing
+from ...core.errors import InputError
+from ...core.files import write_record, write_records
+from ...core.progress import notice, printable
+from ...core.prompts import Proposal, proposals, record_proposal, with_prompt
+from ...core.records import ModelVersion
+from ...core.rollouts import Rollouts
+from ...core.store import Deployment, Store
+from ...core.tables.live import interactions
+from ...data.readers.preferences import read_pairs
+from ...promotion import rollout
+from ...serving.agent.prompt import prompted
+from ..calibration.snapshot import take_snapshot
+from ..phases.phase import Cycle
+from ..unattended.drift import find_drift
+from ..workspace import Workspace
+
+Proposer = Callable[[Workspace], Proposal]
+
+
+def is_prompt_cycle(cycle: Cycle) -> bool:
+    return cycle.number in proposals(cycle.workspace.store)
+
+
+def _require_no_open_green(workspace: Workspace) -> None:
+    """A new cycle would leave it unjudged for good."""
+    store = workspace.store
+    for last in store.cycles()[-1:]:
+        waiting = (
+            last.outcome is None and "train" in store.phases(last.number) and store.is_serving(last.blue)
+        )
+        if waiting or last.outcome == "rolling_out":
+            raise InputError(
+                f"the GREEN of cycle {last.number} is not decided yet. Run `verdigris cycle --wait` first."
+            )
+
+
+def begin_prompt_cycle(workspace: Workspace, propose: Proposer) -> Cycle:
+    """Its prompt never changes, so it needs no phase to make its GREEN."""
+    _require_no_open_green(workspace)
+    store, blue, proposal = workspace.store, workspace.blue(), propose(workspace)
+    green = with_prompt(blue, proposal.text)
+    undone = [change.version for change in store.deployments() if change.action == "rollback"]
+    if green in (*undone, *Rollouts(store).rolled_back()):
+        raise InputError(
+            f"that prompt, as {green.name}, was rolled back, and a rollback stands. Give another."
+        )
+    cycle = Cycle(workspace, store.begin_cycle(workspace.checkpoint.name, blue).number, blue)
+    write_record(cycle.files.green_version, green)
+    take_snapshot(cycle)
+    record_proposal(store, cycle.number, proposal)
+    notice(f"Starting cycle {cycle.number} in {workspace.root}, against BLUE {blue.name}")
+    notice(printable(f"{'prompt':<9}GREEN is {green.name}. {proposal.origin}\n{proposal.text}"))
+    return cycle
+
+
+def pairs_to_train_on(cycle: Cycle) -> Path:
+    """GREEN keeps BLUE's prompt, so it learns under it. The cycle's own pairs stay bare, for replay."""
+    if not cycle.blue.prompt_version:
+        return cycle.files.pairs
+    pairs = read_pairs([cycle.files.pairs], fields=cycle.workspace.settings.fields)
+    path = cycle.files.pairs.with_name("prompted_pairs.jsonl")
+    write_records(path, (prompted(pair, cycle.blue) for pair in pairs))
+    return path
+
+
+def roll_back_declined_prompts(workspace: Workspace, actor: str) -> None:
+    """After the cooldown the earlier version has no traffic, so its stored answers stand in."""
+    proposed, active = proposals(workspace.store), Rollouts(workspace.store).active()
+    for field in ("general", *workspace.store.specialists()) if proposed else ():
+        store = workspace.store.of_field(field)
+        if field in active or not (serving := store.serving()) or serving.cycle not in proposed:
+            continue
+        (before,) = (cycle.blue for cycle in store.cycles() if cycle.number == serving.cycle)
+        if reason := _decline(workspace, serving.version, before):
+            _take_back(store, serving, reason, actor)
+
+
+def _take_back(store: Store, promotion: Deployment, reason: str, actor: str) -> None:
+    """This very promotion: another gateway may have seen the same decline, and acted first."""
+    rollouts, version = Rollouts(store), promotion.version
+    if live := rollouts.of_cycle(promotion.cycle):
+        rollouts.change(
+            live.number,
+            lambda _, state: (
+                rollout.roll_back(state, reason, store.clock()) if store.is_serving(version) else state
+            ),
+            actor,
+        )
+        return
+    with writing(store.engine) as connection:
+        if store.is_serving(version):
+            store.deploy(connection, "rollback", version, promotion.cycle, reason, actor)
+
+
+def _decline(workspace: Workspace, version: ModelVersion, before: ModelVersion) -> str | None:
+    """A fall that leaves it above the version before it is no reason to go back to that."""
+    policies = workspace.settings.fields
+    for field, series in _utilities(workspace, version).items():
+        drift = find_drift(series, policies.get(field, policies["general"]).delta, len(series))
+        earlier = drift and _utilities(workspace, before)[field][-4 * drift.window :]
+        if drift and (not earlier or drift.recent < fmean(earlier)):
+            return (
+                f"With this prompt, live utility in {field} fell from {drift.baseline:.3f} to "
+                f"{drift.recent:.3f}, and stayed down for {drift.window:,} interactions."
+            )
+    return None
+
+
+def _utilities(workspace: Workspace, version: ModelVersion) -> defaultdict[str, list[float]]:
+    rows, found = interactions.c, defaultdict[str, list[float]](list)
+    query = select(rows.field, rows.utility).where(rows.model == version.name, rows.utility.is_not(None))
+    for row in workspace.store.rows(query.order_by(rows.time)):
+        found[row["field"]].append(row["utility"])
+    return found
