@@ -100,6 +100,12 @@ class Verdict(Record):
     severity: Probability = 0.0
     evidence: str = ""
 
+    @field_validator("evidence", mode="before")
+    @classmethod
+    def _as_utf8(cls, evidence: Any) -> Any:
+        """It may quote half a surrogate pair, from an answer's JSON or its code's error."""
+        return evidence.encode(errors="backslashreplace").decode() if isinstance(evidence, str) else evidence
+
 
 class CheckedInteraction(Record):
     interaction: Interaction

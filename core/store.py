@@ -154,6 +154,13 @@ class Store:
         rows = self.rows(select(table).where(table.c.field == self.field).order_by(table.c.number))
         return [CycleRecord.model_validate(row) for row in rows]
 
+    def last_cycle(self) -> CycleRecord | None:
+        table = tables.cycles
+        rows = self.rows(
+            select(table).where(table.c.field == self.field).order_by(table.c.number.desc()).limit(1)
+        )
+        return CycleRecord.model_validate(rows[0]) if rows else None
+
     def begin_cycle(self, base: str, blue: ModelVersion) -> CycleRecord:
         """All fields share one numbering."""
         with writing(self.engine) as connection:

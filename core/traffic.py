@@ -113,6 +113,13 @@ class Traffic:
             rows += self._all(query.where(columns.gateway.in_(others), overdue).limit(most - len(rows)))
         return list(map(_logged, rows))
 
+    def checks_are_overdue(self) -> bool:
+        columns = interactions.c
+        first = self._all(
+            select(columns.changed).where(columns.verdict.is_(None)).order_by(columns.number).limit(1)
+        )
+        return any(self._clock() - row.changed > _OVERDUE_SECONDS for row in first)
+
     def set_verdicts(self, judged: Sequence[tuple[Logged, Verdict, float | None]]) -> None:
         """Each with its utility. One that had feedback while it was being checked stays unchecked."""
         unchanged = (interactions.c.id == bindparam("key"), interactions.c.changed == bindparam("seen"))
@@ -120,7 +127,7 @@ class Traffic:
             {
                 "key": logged.served.interaction.id,
                 "seen": logged.changed,
-                "verdict": _storable(verdict).model_dump_json(exclude_defaults=True),
+                "verdict": verdict.model_dump_json(exclude_defaults=True),
                 "utility": utility,
             }
             for logged, verdict, utility in judged
@@ -193,13 +200,6 @@ def calls_of(
 def shadow_id(id: str) -> str:
     """Of GREEN's unseen answer to the request that has this id."""
     return f"{id}-shadow"
-
-
-def _storable(verdict: Verdict) -> Verdict:
-    """Evidence may quote half a surrogate pair from an answer's JSON or its code's error. UTF-8 has none."""
-    return verdict.model_copy(
-        update={"evidence": verdict.evidence.encode(errors="backslashreplace").decode()}
-    )
 
 
 def _logged(row: Row[Any]) -> Logged:

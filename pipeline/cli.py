@@ -7,7 +7,20 @@ from typing import Annotated
 import typer
 
 from ..core.errors import ExitStatus, VerdigrisError
-from .commands import cycle, data, demo_live, feedback, judge, live, operate, review, schedule, serve, train
+from .commands import (
+    cycle,
+    data,
+    demo_live,
+    feedback,
+    judge,
+    live,
+    operate,
+    review,
+    routing,
+    schedule,
+    serve,
+    train,
+)
 
 app = typer.Typer(
     help="Turn a model's checked mistakes into a better model, and ship it only on evidence.",
@@ -58,6 +71,7 @@ _PANELS = {
 for panel, commands in _PANELS.items():
     for function in commands:
         app.command(rich_help_panel=panel)(function)
+app.add_typer(routing.routing, name="routing", rich_help_panel="Operate")
 app.add_typer(schedule.schedule, name="schedule", rich_help_panel="Operate")
 
 

@@ -12,6 +12,7 @@ from ..data.pairs.report import AuditReport
 from ..data.readers.paths import find_files
 from .calibration.gate import waits_for_labels
 from .calibration.refit import refit_if_changed
+from .forgetting import forget_expired
 from .gathering import gather, has_new_traffic
 from .handover import hand_over, is_live, must_wait
 from .phases.baseline import BASELINE, frozen_results
@@ -74,6 +75,7 @@ def run_cycle(
     with reporting(workspace, unattended=mode != "by_hand"):
         if not workspace.exists:
             _require_inputs(workspace, wanted)  # Wrong settings leave no workspace behind.
+        forget_expired(workspace)
         supervisor = Supervisor(workspace, mode)
         with workspace.exclusive(), supervisor.on_duty():
             if cycle := rolling_out(workspace):

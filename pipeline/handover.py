@@ -24,7 +24,10 @@ def must_wait(cycle: Cycle) -> bool:
     other = Rollouts(store).active().get(store.field)
     if other is None or other.cycle == cycle.number:
         return False
-    notice(f"GREEN waits for {other.green.name} to end its cooldown. A later run starts its rollout.")
+    notice(
+        f"GREEN waits for {other.green.name} to end its cooldown, and a later run starts its rollout. "
+        "To end it now, run `verdigris promote --force --reason TEXT`."
+    )
     return True
 
 

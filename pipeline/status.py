@@ -8,8 +8,10 @@ from ..core.progress import printable
 from ..core.records import ModelVersion
 from ..core.store import Event
 from ..serving.controls import Controls, operator
+from .calibration.status import label_sentences, label_status
 from .display import stdout
 from .routing.status import routing_lines, routing_status
+from .unattended.facts import schedule_facts, schedule_lines
 from .workspace import Workspace
 
 _CYCLES_SHOWN = 10
@@ -31,6 +33,8 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "blue": blue and blue.name,
         "adapter": serving and str(workspace.adapter_folder(serving.version).resolve()),
         "routing": routing_status(workspace),
+        "schedule": schedule_facts(workspace),
+        "labels": label_status(workspace),
         "cycles": [
             {
                 "number": cycle.number,
@@ -62,6 +66,10 @@ def show_status(workspace: Workspace, *, as_json: bool) -> None:
         mismatch = field["signature"] and field["signature"]["mismatch"]
         stdout.print(printable("\n".join(routing_lines(field))), style="bold red" if mismatch else None)
     _show_live(found["gateways"], found["rollouts"])
+    schedule = found["schedule"]
+    unattended = any(schedule[fact] for fact in ("running", "last_run", "paused", "used_up"))
+    for line in (*(schedule_lines(schedule) if unattended else ()), *label_sentences(found["labels"])):
+        stdout.print(printable(line))
     for cycle in found["cycles"][-_CYCLES_SHOWN:]:
         unfinished = f"unfinished (verified: {', '.join(cycle['verified']) or 'nothing'})"
         outcome = (cycle["outcome"] or unfinished).replace("_", " ")

@@ -17,8 +17,8 @@ import numpy as np
 
 from ..core.decisions import Evidence, RunningMean
 from ..core.settings.promotion import RolloutSettings
+from .arrays import Floats
 from .draws import Draws
-from .statistics import Floats
 
 Claim = Literal["better", "worse", "contradictions", "errors", "slower"]
 CLAIMS: Sequence[Claim] = get_args(Claim)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.decisions import Evidence, Observation
-from .statistics import Floats
+from .arrays import Floats
 
 WINDOW = 250
 _SLOT_BYTES = 2

@@ -3,10 +3,9 @@
 Softmax moves the traffic. The sequential tests of `betting` make the decisions.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
-
-from scipy.special import expit
 
 from ..core.decisions import Evidence, Observation, Phase, RolloutState
 from ..core.fields import FieldPolicy
@@ -211,7 +210,7 @@ def _move_traffic(
         reason = f"Holding: {answers} of {settings.canary_answers} canary answers so far{_labels(state)}."
         return state.model_copy(update={"reason": reason})
     lowest, highest = settings.canary_share, 1 - settings.canary_share
-    softmax = float(expit(state.gain / policy.tau))
+    softmax = (1 + math.tanh(state.gain / policy.tau / 2)) / 2
     target = lowest if doubt else min(max(softmax, lowest), highest)
     # The cap goes by requests, so that calling more often does not shift faster.
     cap = min(settings.shift_rate / policy.penalty * requests / 100, settings.max_step)

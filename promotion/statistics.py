@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import betaincinv, ndtr, ndtri, stdtr, stdtrit
 
 from ..core.decisions import Estimate, Interval
+from .arrays import Floats
 
-Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 

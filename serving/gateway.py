@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from random import Random, SystemRandom
 
+from ..core.errors import VerdigrisError
 from ..core.live import Feedback, GatewayRecord, Route
 from ..core.records import ModelVersion
 from ..core.rollouts import Rollouts
@@ -27,6 +28,7 @@ from .worker import Worker, cause_of
 
 _POLL_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 0.5
+_WATCH_SECONDS = 5
 _STORE_SECONDS = 10
 _LEARN_SECONDS = 0.5
 
@@ -84,6 +86,7 @@ class Gateway:
                 "The heartbeat cannot be stored",
             ),
         ]
+        chores.append(self._repeat(self._watch_checks, _WATCH_SECONDS, "Rollouts are held up"))
         if self._agent:
             learn = partial(self._agent.learn, self._settled_blue)
             chores.append(
@@ -164,9 +167,14 @@ class Gateway:
         if known is None:
             blues = [route.rollout.blue for route in routes.values() if route.rollout]
             blues = blues or [route.blue for route in routes.values() if route.blue]
-            blues = blues or [cycle.blue for cycle in self.store.cycles()]
+            if not blues and (cycle := self.store.last_cycle()):
+                blues = [cycle.blue]
             known = blues[-1].base_hash if blues else None
         return ModelVersion(base_hash=known).name if known else "base"
+
+    async def _watch_checks(self) -> None:
+        if await self._reporter.run(self._traffic.checks_are_overdue):
+            raise VerdigrisError("stored answers have waited over a minute for their checks")
 
     async def _report(self, address: str, seen: float) -> None:
         record = GatewayRecord(
