@@ -12,6 +12,7 @@ from ..data.pairs.report import AuditReport
 from ..data.readers.paths import find_files
 from .calibration.gate import waits_for_labels
 from .calibration.refit import refit_if_changed
+from .evolution.prompt_cycle import Proposer, begin_prompt_cycle, is_prompt_cycle, roll_back_declined_prompts
 from .forgetting import forget_expired
 from .gathering import gather, has_new_traffic
 from .handover import hand_over, is_live, must_wait
@@ -33,6 +34,7 @@ from .workspace import Workspace
 
 Start = Literal["same", "next", "new"]
 """After a promotion, `same` shows that cycle again and `next` moves on. `new` always begins another."""
+_FOR_A_PROMPT = (BASELINE, GATE, ROLLOUT)
 
 
 def _turn(cycle: Cycle, supervisor: Supervisor, wanted: list[Phase]) -> Outcome | None:
@@ -47,7 +49,8 @@ def _turn(cycle: Cycle, supervisor: Supervisor, wanted: list[Phase]) -> Outcome 
     run(CHECK)
     if run(PAIRS) and not read_record(cycle.files.audit, AuditReport).kept:
         return "nothing_to_learn"
-    supervisor.require_due(cycle)
+    if not is_prompt_cycle(cycle):
+        supervisor.require_due(cycle)
     run(BASELINE)
     if run(TRAIN) and _was_rolled_back(cycle):
         notice(_reason(cycle))
@@ -65,20 +68,28 @@ def _turn(cycle: Cycle, supervisor: Supervisor, wanted: list[Phase]) -> Outcome 
 
 
 def run_cycle(
-    workspace: Workspace, *, until: str = "rollout", start: Start = "next", mode: Mode = "by_hand"
+    workspace: Workspace,
+    *,
+    until: str = "rollout",
+    start: Start = "next",
+    mode: Mode = "by_hand",
+    propose: Proposer | None = None,
 ) -> tuple[Cycle, Outcome | None]:
     """Run a phase and all that it needs. The outcome is None while the cycle has further to go.
 
     Unless it is run by hand, it raises `Idle` when there is nothing to do or a budget is spent.
+    With `propose`, a new cycle judges that prompt, and trains nothing.
     """
-    wanted = with_needs(PHASES[until])
+    wanted = [phase for phase in with_needs(PHASES[until]) if not propose or phase in _FOR_A_PROMPT]
     with reporting(workspace, unattended=mode != "by_hand"):
         if not workspace.exists:
             _require_inputs(workspace, wanted)  # Wrong settings leave no workspace behind.
         forget_expired(workspace)
         supervisor = Supervisor(workspace, mode)
         with workspace.exclusive(), supervisor.on_duty():
-            if cycle := rolling_out(workspace):
+            if mode != "by_hand":
+                roll_back_declined_prompts(workspace, "cycle")
+            if not propose and (cycle := rolling_out(workspace)):
                 if mode == "by_hand":
                     return cycle, "rolling_out"
                 raise Idle(f"the GREEN of cycle {cycle.number} is rolling out.")
@@ -88,11 +99,17 @@ def run_cycle(
             _require_inputs(workspace, wanted)
             workspace.keep_reserve()
             refit_if_changed(workspace)
-            cycle = _choose_cycle(workspace, start, mode)
+            cycle = (
+                begin_prompt_cycle(workspace, propose)
+                if propose
+                else _choose_cycle(workspace, start, mode, wanted)
+            )
+            if is_prompt_cycle(cycle):
+                wanted = [phase for phase in wanted if phase in _FOR_A_PROMPT]
             if waiting := GATE in wanted and waits_for_labels(cycle):
                 # New pairs would give another GREEN, and the labels are for this one.
                 wanted = [phase for phase in wanted if phase not in with_needs(PAIRS)]
-            if not is_under_way(cycle):
+            if not (is_under_way(cycle) or is_prompt_cycle(cycle)):
                 gather(cycle)
             if mode == "when_due" and waiting and _settled(cycle):
                 raise Idle(f"the gate of cycle {cycle.number} waits for labels. See `verdigris label`.")
@@ -139,7 +156,7 @@ def _conclude(cycle: Cycle, outcome: Outcome | None) -> None:
 def _reason(cycle: Cycle) -> str:
     """Why it ended, from the last phase that it reached."""
     done = cycle.workspace.store.phases(cycle.number)
-    if "train" not in done:
+    if not {"train", "gate"} & done.keys():
         return "No pairs were found."
     if _was_rolled_back(cycle):
         return (
@@ -154,6 +171,8 @@ def _require_inputs(workspace: Workspace, wanted: list[Phase]) -> None:
     find_files([*settings.logs.paths, *settings.pairs.files])
     configured = settings.logs.paths or settings.pairs.files or workspace.suites.tasks("training")
     if COLLECT in wanted and not (configured or (workspace.exists and Traffic(workspace.store).gateways())):
+        if settings.agent.goals and workspace.meter:
+            raise Idle("there are only goals, and nothing to learn from.")
         raise InputError(
             "nothing to learn from: the configuration has no logs, pair files or suites. "
             "Write one with `verdigris init`, or name one with --config."
@@ -163,7 +182,7 @@ def _require_inputs(workspace: Workspace, wanted: list[Phase]) -> None:
     _ = workspace.precision, workspace.checkpoint
 
 
-def _choose_cycle(workspace: Workspace, start: Start, mode: Mode) -> Cycle:
+def _choose_cycle(workspace: Workspace, start: Start, mode: Mode, wanted: list[Phase]) -> Cycle:
     store, blue = workspace.store, workspace.blue()
     if start != "new" and (cycles := store.cycles()):
         last = cycles[-1]
@@ -174,6 +193,9 @@ def _choose_cycle(workspace: Workspace, start: Start, mode: Mode) -> Cycle:
             phases = with_needs(GATE if live else ROLLOUT)
             unchanged = last.outcome == "promoted" and all(is_current(cycle, phase) for phase in phases)
             goes_on = start == "same" and unchanged
+        elif is_prompt_cycle(cycle):
+            is_open = last.outcome is None or waits_for_labels(cycle)
+            goes_on = GATE in wanted and is_open and last.blue == blue and _baseline_holds(cycle)
         else:
             # New data after a decision is a new cycle. New training or gate settings are another try.
             is_open = last.outcome is None or (mode == "when_due" and last.outcome == "nothing_to_learn")

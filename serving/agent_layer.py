@@ -28,6 +28,7 @@ class AgentLayer:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._senior = _senior(settings)
         self._agent, self._reviewed = Agent(settings, store), -float("inf")
+        self._review: asyncio.Task[bool] | None = None
         self._unattributed: dict[str, Holder] = {}
 
     def around(self, model: ChatModel, request: ChatRequest) -> tuple[ChatModel, Json]:
@@ -62,9 +63,12 @@ class AgentLayer:
         await self._attribute()
         while await asyncio.to_thread(self._agent.tick):
             pass
-        if time.monotonic() - self._reviewed > _REVIEW_SECONDS and (serving := blue()):
-            self._reviewed = time.monotonic()
-            await self._agent.review(*serving)
+        # Trials may take minutes, and corrections must not wait for them.
+        if self._review and self._review.done():
+            ended, self._review, self._reviewed = self._review, None, time.monotonic()
+            ended.result()
+        if not self._review and time.monotonic() - self._reviewed > _REVIEW_SECONDS and (serving := blue()):
+            self._review = asyncio.create_task(self._agent.review(*serving))
 
     async def _attribute(self) -> None:
         if calls := list(self._unattributed.items()):
@@ -73,6 +77,9 @@ class AgentLayer:
                 self._unattributed.pop(id, None)
 
     async def close(self) -> None:
+        if self._review:
+            self._review.cancel()
+            await asyncio.gather(self._review, return_exceptions=True)
         with suppress(SQLAlchemyError):  # Those calls then teach nothing.
             await self._attribute()
         self._agent.checks.close()

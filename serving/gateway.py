@@ -114,9 +114,11 @@ class Gateway:
 
     async def serve(self, request: ChatRequest, deliver: Deliver) -> Json | None:
         if self._routing:
-            return await self._routing.serve(request, self._routes, deliver)
-        route = self._routes.get(request.question.field) or self._routes["general"]
-        return await self._dispatcher.serve(request, route, deliver)
+            serve = partial(self._routing.serve, request, self._routes)
+        else:
+            route = self._routes.get(request.question.field) or self._routes["general"]
+            serve = partial(self._dispatcher.serve, request, route)
+        return await (self._agent.attributing(request, serve, deliver) if self._agent else serve(deliver))
 
     async def add_feedback(self, id: str, feedback: Feedback) -> None:
         """Durable when it returns."""

@@ -13,6 +13,7 @@ from .options import DEMO, Config, Overrides, Specialist, settings_from, workspa
 if TYPE_CHECKING:
     from ...core.store import Outcome
     from ..cycle import Start
+    from ..evolution.prompt_cycle import Proposer
     from ..phases.phase import Cycle
     from ..workspace import Workspace
 
@@ -26,10 +27,17 @@ _ENDINGS = {
 }
 
 
-def advance(workspace: "Workspace", until: str, start: "Start" = "same", *, as_json: bool = False) -> None:
+def advance(
+    workspace: "Workspace",
+    until: str,
+    start: "Start" = "same",
+    *,
+    as_json: bool = False,
+    propose: "Proposer | None" = None,
+) -> None:
     from ..cycle import run_cycle
 
-    _report(*run_cycle(workspace, until=until, start=start), until, as_json=as_json)
+    _report(*run_cycle(workspace, until=until, start=start, propose=propose), until, as_json=as_json)
 
 
 def _report(cycle: "Cycle", outcome: "Outcome | None", until: str, *, as_json: bool = False) -> None:
@@ -53,7 +61,9 @@ def _report(cycle: "Cycle", outcome: "Outcome | None", until: str, *, as_json: b
     if outcome in ("rejected", "inconclusive") and until in ("gate", "rollout") and not as_json:
         show_diagnosis(cycle)
     if outcome == "promoted":
-        stdout.print(f"Promoted: BLUE is now {workspace.adapter_folder(cycle.green)}", style="bold green")
+        green = cycle.green
+        blue = green.name if green.prompt_version else workspace.adapter_folder(green)
+        stdout.print(f"Promoted: BLUE is now {blue}", style="bold green")
     elif outcome:
         status, sentence = _ENDINGS[outcome]
         (stderr if as_json else stdout).print(sentence, style="bold")
@@ -85,6 +95,7 @@ def cycle(
     """Run a cycle if one is due, or go on with one that was interrupted. Safe from cron."""
     from ..cycle import rolling_out, run_cycle
     from ..display import stdout
+    from ..evolution.goals import pursue_goals
     from ..unattended.budget import Idle
     from ..unattended.meter import Meter
 
@@ -92,6 +103,7 @@ def cycle(
     # Unwinding charges the time, closes the run in MLflow, and is not reported as a crash.
     earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
+        pursue_goals(workspace)
         mode = "forced" if force or new else "when_due"
         current, outcome = run_cycle(workspace, start="new" if new else "next", mode=mode)
     except Idle as reason:

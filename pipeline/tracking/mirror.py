@@ -116,8 +116,8 @@ class Mirror:
         links = {"Full review": self._address(parent.id, _PAGE)}
         if "pairs" in children:
             links["Pairs and their log lines"] = self._address(children["pairs"], "kept_pairs.json")
-        if past.green and "train" in children:
-            green = self._registry.register(past.green, children["train"])
+        if past.green and (maker := children.get("train") or children.get("gate")):
+            green = self._registry.register(past.green, maker)
             self._registry.describe(past, green, outcome, links)
             links = links | {f"Version {green.version}": self._registry.address(green)}
         if past.decision or not running:

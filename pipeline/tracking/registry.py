@@ -46,7 +46,8 @@ class Registry:
             start = f"[{start}]({self.address(before)})"
         pairs = f" on {past.audit.kept:,} pairs" if past.audit else ""
         ways = " · ".join(f"[{label}]({address})" for label, address in links.items())
-        text = f"Trained in cycle {past.number}{pairs}, starting from {start}.\n\n{ways}"
+        made = "Trained" if "train" in past.phases else "Given another prompt"
+        text = f"{made} in cycle {past.number}{pairs}, starting from {start}.\n\n{ways}"
         if green.description != text:
             self._client.update_model_version(self._name, green.version, text)
 

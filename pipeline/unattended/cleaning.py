@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from ...core.files import discard
+from ...core.prompts import weights_of
 from ...core.rollouts import Rollouts
 from ...core.tables.cycles import cycles, deployments
 from ...inference.adapter_files import WEIGHTS
@@ -77,7 +78,7 @@ def _needed(workspace: Workspace, fields: set[str]) -> set[str]:
             if record.outcome in (None, "rolling_out") or record is records[-1]:
                 cycle = Cycle(workspace, record.number, record.blue)
                 versions += [cycle.blue, *([cycle.green] if cycle.files.green_version.exists() else [])]
-    return {version.name for version in versions}
+    return {name for version in versions for name in (version.name, weights_of(version).name)}
 
 
 def _size(path: Path) -> int:

@@ -61,9 +61,9 @@ class Reviewer:
         """Whether anything moved."""
         if not holder.identity:
             return await self._try_lesson(holder, model) | await self._try_plan(holder, model)
-        tried = await self._try_lesson(holder, model)
         # The identity is tested on its calls before a lesson is drawn from them, which bars them.
-        return await self._try_identity(holder, model) or await self._draw(holder, model) or tried
+        moved = [await step(holder, model) for step in (self._try_lesson, self._try_identity, self._draw)]
+        return any(moved)
 
     async def _try_lesson(self, holder: Holder, model: ChatModel) -> bool:
         """One at a time: an identity's on its persona's tasks, and a persona's on the other personas'."""

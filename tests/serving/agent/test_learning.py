@@ -84,6 +84,15 @@ def test_a_lesson_rises_tier_by_tier_and_survives_a_restart(school, either_datab
     assert any("rose to everyone" in each.what and "6 wins" in each.cause for each in school.minds.journal())
 
 
+def test_steady_traffic_does_not_keep_lessons_from_being_drawn(school):
+    school = school()
+    school.work(ALICE, 4)
+    school.helps, school.draft = lambda prompt: False, OTHER
+    school.work(ALICE, 4, review=False)
+    asyncio.run(school.layer.agent.review(school.model, school.layer.blue))
+    assert school.minds.of(ALICE).advice == [GOOD, OTHER]
+
+
 def test_neither_its_own_problems_nor_repeats_count_for_a_lesson(school):
     school = school()
     school.work(ALICE, 4)
