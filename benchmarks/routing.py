@@ -29,7 +29,7 @@ from .routing_arms import Arm, Remembering, run_arm
 from .routing_items import ACROSS, across, elsewhere
 from .routing_models import FIELDS, describe, on_both_fields, specialist, staged
 
-_PROBLEMS_ACROSS = 20
+_PROBLEMS_ACROSS = 15
 
 
 class Scored(NamedTuple):

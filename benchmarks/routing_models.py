@@ -20,7 +20,7 @@ from verdigris.pipeline.workspace import Workspace
 FIELDS = ("mathematics", "software_engineering")
 _FINAL = ("suites.0.final=60", "suites.1.final=60")
 _SPECIALISTS = f"routing.specialists=[{','.join(FIELDS)}]"
-_SERVING = ("suites.0.development=30", "suites.1.development=30", "routing.wait_seconds=600")
+_SERVING = ("suites.0.final=45", "suites.1.final=45", "routing.wait_seconds=600")
 
 
 def specialist(root: Path, field: str, most_cycles: int) -> Cycle:
