@@ -4,7 +4,7 @@ CONFIG ?= $(firstword $(wildcard verdigris.yaml) configs/demo.yaml)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 COMMANDS := collect check pairs baseline train gate rollout cycle serve pause resume promote rollback \
-	status schedule label calibrate report mlflow
+	status schedule label calibrate evolve report mlflow
 
 .DEFAULT_GOAL := help
 .PHONY: help install demo demo-live init test lint $(COMMANDS)
@@ -45,6 +45,7 @@ demo demo-live init: install
 ## schedule  Run cycles unattended
 ## label  Give the truth of the answers that would teach the most
 ## calibrate  Refit what each signal is worth
+## evolve  Propose a better system prompt, and gate it
 ## report  Write a cycle's review as one HTML page
 ## mlflow  Open the dashboard
 $(COMMANDS): install

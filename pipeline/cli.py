@@ -8,6 +8,7 @@ import typer
 
 from ..core.errors import ExitStatus, VerdigrisError
 from .commands import (
+    agent,
     cycle,
     data,
     demo_live,
@@ -58,6 +59,7 @@ _PANELS = {
         live.forget,
     ),
     "Feedback": (feedback.label, feedback.calibrate, feedback.rank),
+    "Agent layer": (agent.evolve, agent.learnt),
     "Operate": (
         operate.status,
         live.audit,

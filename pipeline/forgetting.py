@@ -12,8 +12,10 @@ from sqlalchemy import ColumnElement, delete, false, func, select
 
 from ..core.database import compact, writing
 from ..core.files import discard, read_record, staged, write_record, write_text
+from ..core.hashing import digest
 from ..core.store import CycleRecord
 from ..core.tables import metadata
+from ..core.tables.agent import entries
 from ..core.tables.cycles import assertions, cycles, events
 from ..core.tables.live import interactions
 from ..data.pairs.report import AuditReport
@@ -60,6 +62,13 @@ def forget(
         store.note("forget", f"{len(times):,} calls {reason}.", actor)
         compact(store.engine)
     return Forgotten(len(times), changed)
+
+
+def forget_memories(workspace: Workspace, user: str) -> None:
+    """What the agent layer was told of a user from Python comes from no call."""
+    with writing(workspace.store.engine) as connection:
+        connection.execute(delete(entries).where(entries.c.owner == digest(user)))
+    compact(workspace.store.engine)
 
 
 def forget_expired(workspace: Workspace, actor: str = "retention") -> Forgotten:

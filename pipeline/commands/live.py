@@ -153,6 +153,8 @@ def forget(
         gone = forgetting.forget_expired(workspace, operator())
     else:
         gone = forgetting.forget(workspace, and_(*selection), "were deleted on request", operator())
+    if user and len(selection) == 1:
+        forgetting.forget_memories(workspace, user)
     stdout.print(f"Deleted {gone.calls:,} calls.")
     if gone.cycles:
         stdout.print(
