@@ -35,7 +35,7 @@ def _has_new_calls(cycle: Cycle) -> bool:
 
 
 def gather(cycle: Cycle) -> None:
-    """All that was said or given feedback since BLUE's own cycle looked."""
+    """All that was said or given feedback since BLUE's own cycle looked. Calls with media are left out."""
     store = cycle.workspace.store
     take_snapshot(cycle)
     if not _has_new_calls(cycle):
@@ -46,7 +46,7 @@ def gather(cycle: Cycle) -> None:
     wanted = [interactions.c.changed > since]
     if store.field != "general":
         wanted.append(interactions.c.field == store.field)
-    write_records(gathered_file(cycle), traffic.read(*wanted))
+    write_records(gathered_file(cycle), (call for call in traffic.read(*wanted) if not call.served.has_media))
     write_record(_mark_file(cycle), _Mark(until=until))
 
 

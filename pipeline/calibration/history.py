@@ -48,7 +48,7 @@ class Evidence:
     signals: list[Signals]
     labels: dict[str, bool]
     open: set[str]
-    """Whole answers that no check decides, labelled or not."""
+    """Whole answers that no check decides, labelled or not. Not those about an image or a sound."""
 
 
 class History:
@@ -102,12 +102,11 @@ class History:
             own = {id: verdict for id in wanted if (verdict := calls[id].verdict)}
             informed = (answer.interaction for _, answer in wanted.values())
             blind = _verdicts(checker, [without_truth(each) for each in informed if is_checkable(each)])
-        signals = signals_of(calls.values(), self._settings.calibrator, own | blind)
         return Evidence(
             answers={id: answer for id, (_, answer) in wanted.items()},
-            signals=[each for each in signals if each.id in wanted],
+            signals=signals_of(calls.values(), self._settings.calibrator, own | blind, wanted),
             labels={id: truth for id in wanted if (truth := truth_of(calls[id])) is not None},
-            open={id for id, verdict in own.items() if is_open(verdict)},
+            open={id for id, verdict in own.items() if is_open(verdict) and not calls[id].served.has_media},
         )
 
     def _skim_logs(self) -> Iterator[Glance]:

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice, pairwise
 
 from ...core.hashing import digest
@@ -46,26 +47,32 @@ class Signals(Record):
 
 @dataclass(slots=True)
 class _Answer:
-    """The little that is kept of a record until all have been read."""
+    """Its words are read only where a signal needs them, since that takes nearly all the time."""
 
-    id: str
-    field: str
+    interaction: Interaction
+    logged: Logged | None
     problem: str
-    values: dict[str, float]
-    given: dict[str, float]
-    conclusion: Hashable | None
-    question: frozenset[str]
-    question_length: float
     asker: str | None
     time: float | None
+    reasked: float | None = None
+
+    @property
+    def response(self) -> str:
+        return without_reasoning(self.interaction.response) or ""
+
+    @property
+    def question(self) -> str:
+        return question_text(self.interaction.prompt)
 
 
 def signals_of(
     records: Iterable[Logged | Interaction],
     settings: CalibratorSettings,
     blind_verdicts: Mapping[str, Verdict] | None = None,
+    wanted: Container[str] | None = None,
 ) -> list[Signals]:
     """One for each record, in order. Pass them all at once: agreement and re-asking compare records.
+    With `wanted`, only those ids get one, and the other records are just compared with.
 
     `blind_verdicts` has, by id, what the checks say of `without_truth(interaction)`. Without an entry,
     a stored verdict is used only if no truth went into it, so give one for every labelled record: otherwise
@@ -75,12 +82,19 @@ def signals_of(
     The user's own signals come from `Feedback.signals`, on any scale. One named like a built-in signal,
     or `difficulty`, replaces it and is kept within 0 to 1.
     """
-    answers = [_read(record, blind_verdicts or {}) for record in records]
-    _mark_reasked(answers, settings.reask_seconds)
-    votes = defaultdict[str, Counter[Hashable]](Counter)
-    for answer in answers:
-        if answer.conclusion is not None:
-            votes[answer.problem][answer.conclusion] += 1
+    answers = list(map(_read, records))
+    scored = [each for each in answers if wanted is None or each.interaction.id in wanted]
+    _mark_reasked(answers, scored, settings.reask_seconds)
+    askings, text_of = Counter(each.problem for each in answers), cache(_plain_tail)
+
+    @cache
+    def conclude(response: str, question: str) -> Hashable | None:
+        return _conclusion(text_of(response), question[-TAIL:])
+
+    votes = {each.problem: Counter[Hashable]() for each in scored if askings[each.problem] > 1}
+    for each in answers:
+        if each.problem in votes and (conclusion := conclude(each.response, each.question)) is not None:
+            votes[each.problem][conclusion] += 1
     totals = {problem: tally.total() for problem, tally in votes.items()}
     discord = {
         problem: 1 - (max(tally.values()) - 1) / (totals[problem] - 1)
@@ -88,16 +102,23 @@ def signals_of(
         if totals[problem] > 1
     }
     found: list[Signals] = []
-    for answer in answers:
-        problem, difficulty = answer.problem, answer.question_length
+    for answer in scored:
+        asked, problem, response, question = (
+            answer.interaction,
+            answer.problem,
+            answer.response,
+            answer.question,
+        )
+        values = _own_values(answer, text_of(response), blind_verdicts or {})
+        difficulty = _length(question, _LONG_QUESTION)
         if problem in discord:
             difficulty = (difficulty + 2 * discord[problem]) / 3
-            if answer.conclusion is not None:
-                answer.values["agreement"] = (votes[problem][answer.conclusion] - 1) / (totals[problem] - 1)
-        values = answer.values | answer.given
+            if (conclusion := conclude(response, question)) is not None:
+                values["agreement"] = (votes[problem][conclusion] - 1) / (totals[problem] - 1)
+        values |= _given(answer.logged and answer.logged.feedback)
         difficulty = values.pop("difficulty", difficulty)
         found.append(
-            Signals(id=answer.id, field=answer.field, problem=problem, difficulty=difficulty, values=values)
+            Signals(id=asked.id, field=asked.field, problem=problem, difficulty=difficulty, values=values)
         )
     return found
 
@@ -121,41 +142,42 @@ def _has_truth(logged: Logged) -> bool:
     return asked.reference is not None or bool(asked.tests or (logged.feedback and logged.feedback.has_truth))
 
 
-def _read(record: Logged | Interaction, blind_verdicts: Mapping[str, Verdict]) -> _Answer:
+def _read(record: Logged | Interaction) -> _Answer:
     logged = record if isinstance(record, Logged) else None
     interaction = record.served.interaction if isinstance(record, Logged) else record
-    feedback = (logged and logged.feedback) or Feedback()
-    response, question = without_reasoning(interaction.response) or "", question_text(interaction.prompt)
-    text = plain(response[-TAIL:])
-    values = {"verifiability": _verifiability(response, text), "length": _length(response, _LONG_ANSWER)}
-    if feedback.rating is not None:
-        values["acceptance"] = feedback.rating
-    stored = logged.verdict if logged and not _has_truth(logged) else None
-    if (verdict := blind_verdicts.get(interaction.id, stored)) and verdict.status != "unknown":
-        values["check"] = float(verdict.status == "passed")
     asker, time = interaction.session, interaction.timestamp and interaction.timestamp.timestamp()
     if logged:
         served = logged.served
         # No user saw a shadow copy, so none can have asked again because of it.
         asker, time = None if served.copy_of else asker or served.user, served.time
-        if served.mean_logprob is not None:
-            values["confidence"] = math.exp(min(served.mean_logprob, 0))
     turns = [(turn.get("role"), message_text(turn).split()) for turn in as_messages(interaction.prompt)]
-    return _Answer(
-        id=interaction.id,
-        field=interaction.field,
-        problem=digest(turns, interaction.tools)[:32],
-        values=values,
-        given={
-            name: min(max(value, 0.0), 1.0) if name in (*BUILT_IN, "difficulty") else value
-            for name, value in (feedback.signals or {}).items()
-        },
-        conclusion=_conclusion(text, question[-TAIL:]),
-        question=frozenset(words_of(question[-TAIL:]) if asker else ()),
-        question_length=_length(question, _LONG_QUESTION),
-        asker=asker,
-        time=time,
-    )
+    return _Answer(interaction, logged, digest(turns, interaction.tools)[:32], asker, time)
+
+
+def _own_values(answer: _Answer, text: str, blind_verdicts: Mapping[str, Verdict]) -> dict[str, float]:
+    logged, response = answer.logged, answer.response
+    values = {"verifiability": _verifiability(response, text), "length": _length(response, _LONG_ANSWER)}
+    if logged and logged.feedback and logged.feedback.rating is not None:
+        values["acceptance"] = logged.feedback.rating
+    stored = logged.verdict if logged and not _has_truth(logged) else None
+    if (verdict := blind_verdicts.get(answer.interaction.id, stored)) and verdict.status != "unknown":
+        values["check"] = float(verdict.status == "passed")
+    if logged and logged.served.mean_logprob is not None:
+        values["confidence"] = math.exp(min(logged.served.mean_logprob, 0))
+    if answer.reasked is not None:
+        values["reasked"] = answer.reasked
+    return values
+
+
+def _given(feedback: Feedback | None) -> dict[str, float]:
+    return {
+        name: min(max(value, 0.0), 1.0) if name in (*BUILT_IN, "difficulty") else value
+        for name, value in ((feedback and feedback.signals) or {}).items()
+    }
+
+
+def _plain_tail(response: str) -> str:
+    return plain(response[-TAIL:])
 
 
 def _verifiability(response: str, text: str) -> float:
@@ -180,16 +202,21 @@ def _conclusion(text: str, question: str) -> Hashable | None:
     return tuple(words) if 0 < len(words) <= _SHORT_ANSWER else None
 
 
-def _mark_reasked(answers: Iterable[_Answer], within: float) -> None:
+def _mark_reasked(answers: Iterable[_Answer], scored: Iterable[_Answer], within: float) -> None:
     """Each answer is compared with its asker's next question. Samples of one request share their time."""
-    requests = defaultdict[str, dict[float, list[_Answer]]](dict)
+    requests = defaultdict[str, dict[float, _Answer]](dict)
     for answer in answers:
         if answer.asker and answer.time is not None:
-            requests[answer.asker].setdefault(answer.time, []).append(answer)
-            answer.values["reasked"] = 0.0
-    for by_time in requests.values():
-        for time, next_time in pairwise(sorted(by_time)):
-            asked_next = by_time[next_time][0].question
-            for answer in by_time[time] if next_time - time <= within else ():
-                shared, either = answer.question & asked_next, answer.question | asked_next
-                answer.values["reasked"] = float(len(shared) > _SAME_QUESTION * len(either))
+            requests[answer.asker].setdefault(answer.time, answer)
+    following = {
+        (asker, time): by_time[next_time]
+        for asker, by_time in requests.items()
+        for time, next_time in pairwise(sorted(by_time))
+        if next_time - time <= within
+    }
+    for answer in scored:
+        if answer.asker and answer.time is not None:
+            answer.reasked = 0.0
+            if asked_next := following.get((answer.asker, answer.time)):
+                first, second = (set(words_of(each.question[-TAIL:])) for each in (answer, asked_next))
+                answer.reasked = float(len(first & second) > _SAME_QUESTION * len(first | second))
