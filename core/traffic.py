@@ -1,8 +1,8 @@
 """The gateway's stored calls, and the feedback and verdicts that follow them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, or_, select, update
@@ -69,6 +69,14 @@ class Traffic:
         with writing(self._engine) as connection:
             self._share_truth(connection, id, feedback)
             return self._amend(connection, id, feedback)
+
+    def add_all(self, feedback: Iterable[tuple[str, Feedback]]) -> None:
+        """Many to a transaction, since each waits for the disk. Shadow copies are told nothing."""
+        waiting = iter(feedback)
+        while batch := list(islice(waiting, _PAGE)):
+            with writing(self._engine) as connection:
+                for id, each in batch:
+                    self._amend(connection, id, each)
 
     def _share_truth(self, connection: Connection, id: str, feedback: Feedback | None) -> None:
         """What the right answer is, unlike whether this one was right, also judges its unseen copies."""

@@ -8,10 +8,10 @@ from .section import Section
 
 
 class FeedbackColumns(Section):
-    rating: str = Field(default="rating", description="Holds the user's acceptance; empty to ignore it.")
+    rating: str = Field(default="", description="The column that holds the user's acceptance, if any.")
     worst_rating: float = Field(default=0, description="The rating that means thumbs down, such as 1 star.")
     best_rating: float = Field(default=1, description="The rating that means thumbs up, such as 5 stars.")
-    correct: str = Field(default="correct", description="Holds the verified truth; empty to ignore it.")
+    correct: str = Field(default="", description="The column that says whether the answer was right, if any.")
     signals: tuple[str, ...] = Field(default=(), description="Columns of numbers that are your own signals.")
 
     @model_validator(mode="after")

@@ -15,7 +15,7 @@ from ...promotion.calibrator.model import Calibrator
 from ...promotion.calibrator.predictions import for_gate
 from ...promotion.calibrator.scoring import chances
 from ...promotion.calibrator.signals import Signals, signals_of
-from ...serving.calibration.labels import Labels, content_of, is_open
+from ...serving.calibration.labels import Labels, content_of, is_checkable, is_open
 from ...serving.calibration.versions import Versions
 from ..phases.phase import Cycle, CycleFiles
 
@@ -23,6 +23,8 @@ Sides = tuple[list[ItemResult], list[ItemResult]]
 _NO_FORECAST = 0.5
 """A model's confidence forecasts a check. Where none decides it is near zero, and its Brier score would
 punish being right. One half scores the same whatever the truth."""
+_FEW = 0.1
+"""Checks leave some answers undecided on any suite. Up to this share earn nothing, and nobody is asked."""
 
 
 class _Open(Record):
@@ -59,7 +61,8 @@ def toss_coins(cycle: Cycle, results: Sides) -> Toss | None:
         return None
     sides = [_open_answers(cycle, side) for side in results]
     answers = {answer.id: answer for side in sides for answer in side.values()}
-    if not answers:
+    are_few = max(map(len, sides)) <= _FEW * len(results[0])
+    if are_few and all(is_checkable(answer) for answer in answers.values()):
         return None
     signals = signals_of(answers.values(), settings.calibrator)
     predicted = dict(zip(answers, chances(version.calibrator, signals), strict=True))

@@ -4,15 +4,18 @@ from ...core.database import writing
 from ...core.decisions import GateDecision
 from ...core.files import read_record, write_record
 from ...core.hashing import digest
+from ...core.progress import notice
 from ...core.records import ItemResult
 from ...promotion.calibrator.model import Calibrator
 from ...promotion.gate import decide
 from ...serving.calibration.label_queue import GATE, enqueue, ticket, withdraw
 from ...serving.calibration.labels import Answer, Labels
+from ..handover import is_live
 from ..judging import gate_candidate
 from ..phases.phase import Cycle, CycleFiles
 from ..workspace import Workspace
 from .coins import (
+    Sides,
     Toss,
     answers_digest,
     read_sides,
@@ -28,6 +31,10 @@ _HOW_TO_LABEL = (
     "Label {:,} answers with `verdigris label`, or in a file with `verdigris label --out labels.csv`. "
     "The next `verdigris cycle` decides again, on the same answers and as the same try."
 )
+_NEEDS_LIVE = (
+    "No check decides most of this suite, and a replayed rollout goes by the checks alone, so it is likely "
+    "to withdraw GREEN. Set rollout.traffic to live, and run `verdigris serve`."
+)
 
 
 def labels_for_gate(cycle: Cycle) -> list[dict[str, bool | None]]:
@@ -40,12 +47,12 @@ def labels_for_gate(cycle: Cycle) -> list[dict[str, bool | None]]:
 
 def waits_for_labels(cycle: Cycle) -> bool:
     """Labels have come that the gate has not read, or there is still time for them to come."""
-    if (toss := toss_of(cycle)) is None or _is_decided(cycle):
+    store, settings = cycle.workspace.store, cycle.workspace.settings.calibrator
+    if not settings.enabled or (toss := toss_of(cycle)) is None or _is_decided(cycle):
         return False
-    store, hours = cycle.workspace.store, cycle.workspace.settings.calibrator.label_hours
     labels = Labels(store).of(toss.needed)
     return labels != toss.heard or (
-        len(labels) < len(toss.needed) and store.clock() < toss.time + hours * _HOUR
+        len(labels) < len(toss.needed) and store.clock() < toss.time + settings.label_hours * _HOUR
     )
 
 
@@ -71,9 +78,10 @@ def gate_with_labels(cycle: Cycle, blue: list[ItemResult], green: list[ItemResul
     labels = Labels(store).of(toss.needed)
     basis = {"heard": labels, "gate": workspace.settings.gate, "fields": workspace.settings.fields}
     write_record(toss_file(cycle.files), toss.model_copy(update=basis))
-    decision = gate_candidate(
-        workspace, cycle.green, blue, green, with_predictions((blue, green), toss, labels)
-    )
+    # More labels for the same coins are the same try. New coins are a new sample, even of the same answers.
+    attempt = store.gate_attempt(digest(cycle.green, toss.salt), {item.problem or item.id for item in blue})
+    settings = workspace.settings
+    decision = decide(*with_predictions((blue, green), toss, labels), settings.gate, settings.fields, attempt)
     lacking = toss.needed - labels.keys() if decision.decision == "inconclusive" else set[str]()
     asked = [
         (digest(toss.salt, item), ticket(answer.id), answer)
@@ -89,7 +97,29 @@ def gate_with_labels(cycle: Cycle, blue: list[ItemResult], green: list[ItemResul
             connection, [Answer(interaction=each, time=toss.time) for *_, each in asked], GATE, cycle.number
         )
     advice = [_HOW_TO_LABEL.format(len(lacking))] if lacking else []
+    if decision.decision != "reject" and _cannot_be_replayed(cycle, toss):
+        advice.append(_NEEDS_LIVE)
+        notice(_NEEDS_LIVE)
     return decision.model_copy(update={"reasons": (*decision.reasons, *advice)})
+
+
+def as_judged(files: CycleFiles, sides: Sides) -> Sides:
+    """For a review: with the labels that the gate had, and without the items that then lacked one."""
+    if not toss_file(files).exists():
+        return sides
+    if (toss := read_record(toss_file(files), Toss)).answers != answers_digest(files):
+        return sides
+    told = [{item: toss.heard.get(each.signals.id) for item, each in side.items()} for side in toss.sides]
+    undecided = {item for side in told for item, label in side.items() if label is None}
+    blue, green = (
+        [
+            item.model_copy(update={"correct": labels.get(item.id, item.correct)})
+            for item in items
+            if item.id not in undecided
+        ]
+        for items, labels in zip(sides, told, strict=True)
+    )
+    return blue, green
 
 
 def harm_in_hindsight(workspace: Workspace, cycle: int, calibrator: Calibrator) -> list[str]:
@@ -108,6 +138,10 @@ def harm_in_hindsight(workspace: Workspace, cycle: int, calibrator: Calibrator) 
     failed = [each for each in decision.criteria if each.status == "failed" and decision.decision == "reject"]
     # A gain that now looks too small is no reason to put a worse model back.
     return [each.reason for each in failed if each.name != "utility gain" or each.interval.high < 0]
+
+
+def _cannot_be_replayed(cycle: Cycle, toss: Toss) -> bool:
+    return 2 * len(toss.sides[1]) > len(cycle.judged) and not is_live(cycle)
 
 
 def _is_decided(cycle: Cycle) -> bool:

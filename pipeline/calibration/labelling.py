@@ -1,11 +1,13 @@
 """Choosing the answers to label, and keeping what is said of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
+from sqlalchemy import Connection, select
 
 from ...core.database import writing
 from ...core.live import Feedback
+from ...core.tables.live import interactions
 from ...core.traffic import Traffic
 from ...promotion.calibrator.labelling import choose_labels
 from ...promotion.calibrator.model import fit
@@ -15,15 +17,6 @@ from ..workspace import Workspace
 from .history import History
 
 _USUAL_COUNT = 20
-
-
-class BulkTraffic(Traffic):
-    def add_all(self, feedback: Iterable[tuple[str, Feedback]]) -> None:
-        """Many to a transaction, since each waits for the disk. Shadow copies are told nothing."""
-        for batch in batches(feedback):
-            with writing(self._engine) as connection:
-                for id, each in batch:
-                    self._amend(connection, id, each)
 
 
 def offers(workspace: Workspace, count: int | None, random: np.random.Generator) -> list[Answer]:
@@ -47,13 +40,21 @@ def offers(workspace: Workspace, count: int | None, random: np.random.Generator)
     )
     answers = [evidence.answers[offer.id] for offer in chosen.offers]
     with writing(store.engine) as connection:
+        answers = _still_stored(connection, answers)
         enqueue(connection, answers, None)
     return [*waiting, *answers, *queued[len(waiting) :]][:count]
 
 
+def _still_stored(connection: Connection, answers: Sequence[Answer]) -> list[Answer]:
+    """A copy of a call that was forgotten since it was read could never be deleted."""
+    calls, id = batches(answer.call for answer in answers if answer.call), interactions.c.id
+    stored = {each for batch in calls for each in connection.scalars(select(id).where(id.in_(batch)))}
+    return [answer for answer in answers if answer.call is None or answer.call in stored]
+
+
 def save_labels(workspace: Workspace, judged: Sequence[tuple[Answer, bool | None]]) -> None:
     """A call's label is feedback on it, as if it had come through the gateway."""
-    traffic, labels = BulkTraffic(workspace.store), Labels(workspace.store)
+    traffic, labels = Traffic(workspace.store), Labels(workspace.store)
     known = labels.known(answer.interaction.id for answer, _ in judged)
     calls = [each for each in judged if each[0].call == each[0].interaction.id]
     news = (

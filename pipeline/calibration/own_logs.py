@@ -14,7 +14,7 @@ from ...data.pairs.sides import answer_of, short_hash
 from ...data.readers.logs import read_with_values
 from ...data.readers.paths import find_files
 from ...data.readers.row import Values
-from ...data.readers.rows import read_rows
+from ...data.readers.rows import first_values, read_rows
 from ...data.readers.set_aside import BadRecordError, SetAside
 from ...data.readers.values import Columns, dig, is_absent, plain_key, with_plain_keys
 from ...serving.calibration.labels import Answer, content_of
@@ -66,6 +66,18 @@ class OwnLogs:
     def has_feedback(self) -> bool:
         return self.has_labels or self._names.rating in self._readers
 
+    def point_out_columns(self) -> None:
+        """None is read unless it is named: `correct` may as well hold the answer to a yes-or-no question."""
+        logs = self._settings.logs
+        samples = (first_values(path, Columns(logs.columns).their_keys) for path in find_files(logs.paths))
+        keys = {key for sample in samples for values in sample for key in with_plain_keys(values)}
+        for name, meaning in (("rating", "how the user liked it"), ("correct", "whether it was right")):
+            if name in keys and not getattr(self._names, name):
+                notice(
+                    f'The logs\' column "{name}" is not read. If it says of each answer {meaning}, '
+                    f"set calibrator.columns.{name} to {name}."
+                )
+
     def entries(self) -> Iterator[Entry]:
         """The cycle's check phase is what reports unreadable records."""
         settings, names = self._settings, self._names
@@ -91,6 +103,8 @@ class OwnLogs:
         readers: dict[str, Callable[[Any], float]] = dict.fromkeys(names.signals, read_signal)
         readers |= {names.rating: partial(read_rating, columns=names), names.correct: read_truth}
         readers.pop("", None)
+        if not readers:
+            return {}
         filled, bad, faults = Counter[str](), Counter[str](), dict[str, str]()
         for path in find_files(logs.paths):
             for row in read_rows(path, Columns(logs.columns).their_keys):
@@ -107,8 +121,7 @@ class OwnLogs:
         for column, fault in faults.items():
             left_out = "Those are" if column in usable else "The whole column is"
             notice(f"{fault} {bad[column]:,} of {filled[column]:,} are like this. {left_out} left out.")
-        named = {*names.signals, names.rating, names.correct}
-        for column in sorted(named - {"", "rating", "correct", *filled}) if logs.paths else ():
+        for column in sorted(readers.keys() - filled.keys()) if logs.paths else ():
             notice(f'calibrator.columns: no record of the logs has "{column}". Correct the name.')
         return usable
 

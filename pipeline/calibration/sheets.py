@@ -1,6 +1,7 @@
 """Labels as a table: one to fill in, and any that comes back, with `id` and `correct` columns."""
 
 import csv
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -26,6 +27,9 @@ from .terminal import shown
 _UNSURE = ("?", "unsure")
 _LONGEST_CELL = 32_000
 """A spreadsheet's cell holds 32,767 characters."""
+_FORMULA = "[=+\\-@\uff1d\uff0b\uff0d\uff20]"
+_SPLIT_FORMULA = re.compile(f'(?<=[;\\n])(?="*{_FORMULA})')
+"""A spreadsheet that expects semicolons does not see the quotes, and starts a cell at each of these."""
 
 
 class Imported(NamedTuple):
@@ -64,7 +68,8 @@ def _as_text(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, quoted or not."""
     if len(text) > _LONGEST_CELL:
         text = f"{text[: _LONGEST_CELL // 2]}\n[cut: see `verdigris label`]\n{text[-_LONGEST_CELL // 2 :]}"
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    text = _SPLIT_FORMULA.sub(" ", text)
+    return f"'{text}" if re.match(_FORMULA, text.lstrip()) else text
 
 
 def import_labels(workspace: Workspace, paths: Sequence[Path]) -> Imported:

@@ -18,6 +18,7 @@ _FAULTS_SHOWN = 50
 
 def _with_answers(config: Path | None, overrides: list[str] | None, verb: str) -> "Workspace":
     from ...data.readers.paths import find_files
+    from ..calibration.own_logs import OwnLogs
 
     workspace = workspace_from(config, overrides)
     if not workspace.settings.calibrator.enabled:
@@ -26,6 +27,7 @@ def _with_answers(config: Path | None, overrides: list[str] | None, verb: str) -
         raise InputError(
             f"nothing to {verb}: no gateway has run in {workspace.root}, and logs.paths is empty."
         )
+    OwnLogs(workspace.settings).point_out_columns()
     return workspace
 
 

@@ -5,9 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, and_, func, or_, select, update
 
-from ...core.database import writing
 from ...core.hashing import digest
-from ...core.records import Interaction
 from ...core.store import Store
 from ...core.tables.calibration import label_requests as requests
 from ...core.tables.calibration import labels
@@ -16,17 +14,6 @@ from ...core.tables.live import rollouts
 from .labels import Answer, batches, upsert
 
 GATE, CANARY = "gate", "canary"
-
-
-def ask_for_label(store: Store, interaction: Interaction, waiter: str, call: str | None = None) -> None:
-    """Have `verdigris label` offer this, after what a gate or canary needs. Asking twice asks once.
-
-    `waiter` is a word for who asks. `call` is the id of the stored call that it derives from, if that is not
-    its own. `Labels(store).known([interaction.id])` gives the label.
-    """
-    answer = Answer(interaction=interaction, call=call or interaction.id, time=store.clock())
-    with writing(store.engine) as connection:
-        enqueue(connection, [answer], waiter)
 
 
 def ticket(id: str) -> str:

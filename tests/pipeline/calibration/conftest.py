@@ -12,9 +12,9 @@ from verdigris.core.live import Draw, Feedback, Served
 from verdigris.core.records import Interaction, ModelVersion
 from verdigris.core.rollouts import Rollouts
 from verdigris.core.settings.loading import load_settings
+from verdigris.core.traffic import Traffic
 from verdigris.data.checks.checker import Checker
 from verdigris.data.readers.problems import problem_of
-from verdigris.pipeline.calibration.labelling import BulkTraffic
 from verdigris.pipeline.workspace import Workspace
 from verdigris.promotion import rollout
 from verdigris.serving.calibration.label_queue import LabelQueue
@@ -89,7 +89,9 @@ def settle(tmp_path, monkeypatch):
 @pytest.fixture
 def counsel(settle, write_lines):
     found = Counsel()
-    settle(logs={"paths": [write_lines("desk.jsonl", found.rows)]})
+    settle(
+        logs={"paths": [write_lines("desk.jsonl", found.rows)]}, calibrator={"columns": {"rating": "rating"}}
+    )
     return found
 
 
@@ -113,7 +115,7 @@ class Live:
         self.workspace, self.store, settings = workspace, workspace.store, workspace.settings
         self.now = self.store.clock()
         self.store.clock = lambda: self.now
-        self.traffic, self.queue, self.truth = BulkTraffic(self.store), LabelQueue(self.store), {}
+        self.traffic, self.queue, self.truth = Traffic(self.store), LabelQueue(self.store), {}
         self.monitor = Monitor(self.store, settings, Checker(settings.checks), "one")
         self.random, self.numbers = random.Random(seed), itertools.count()
         cycle = self.store.begin_cycle("base", self.blue).number

@@ -6,11 +6,19 @@ from pathlib import Path
 
 import pytest
 
+from verdigris.core.live import Feedback, Served
+from verdigris.core.records import Interaction, Reply
 from verdigris.core.settings.loading import load_settings
+from verdigris.core.traffic import Traffic
+from verdigris.data.readers.problems import problem_of
+from verdigris.pipeline.calibration.coins import read_sides
+from verdigris.pipeline.calibration.gate import as_judged, waits_for_labels
+from verdigris.pipeline.phases.phase import Cycle, CycleFiles
 from verdigris.pipeline.workspace import Workspace
 
 pytestmark = pytest.mark.usefixtures("no_mlflow")
 WRONG, RIGHT = "The answer is 3", "The answer is 7"
+NAMED = {"columns": {"rating": "rating", "correct": "correct"}}
 
 
 def pairs(cycle, source=None):
@@ -48,7 +56,9 @@ def tell(verdigris, write_lines):
 def test_ratings_make_pairs_only_as_labels_bear_them_out(configure, verdigris, write_lines, tell):
     held_out = {"prompt": "What is in box 9000?", "reference": "7"}
     suite = {"source": write_lines("held.jsonl", [held_out]), "held_out": True, "claims": False}
-    configure(logs={"paths": [write_lines("log.jsonl", boxes(range(9000, 9060)))]}, suites=[suite])
+    configure(
+        logs={"paths": [write_lines("log.jsonl", boxes(range(9000, 9060)))]}, suites=[suite], calibrator=NAMED
+    )
     assert "Ratings make no pairs yet" in verdigris("pairs").err and pairs(1) == []
     tell(range(9040, 9060), RIGHT)
     assert verdigris("pairs").status == 0
@@ -65,7 +75,7 @@ def test_labels_on_unrated_answers_do_not_let_ratings_train(configure, verdigris
     draw = random.Random(0)
     told = [{"prompt": f"Why {n}?", "response": WRONG, "correct": draw.random() < 0.5} for n in range(60)]
     logs = {"paths": [write_lines("log.jsonl", told + boxes(range(9000, 9020)))]}
-    configure(logs=logs, suites=[], calibrator={"pair_margin": 0.1})
+    configure(logs=logs, suites=[], calibrator=NAMED | {"pair_margin": 0.1})
     assert verdigris("pairs").status == 0 and pairs(1) == []
     assert verdigris("pairs", "--set", "calibrator.min_labels=0").status == 0
     assert pairs(1, "calibrated")
@@ -80,7 +90,12 @@ def test_pairs_that_flipped_are_not_inherited(
 ):
     fresh = write_lines("own.jsonl", [{"prompt": "Greet me", "chosen": "Hello there", "rejected": "Go away"}])
     settings = {"files": [fresh], "cold_share": cold_share, "replay_share": 10}
-    configure(logs={"paths": [write_lines("log.jsonl", boxes(range(9000, 9030)))]}, suites=[], pairs=settings)
+    configure(
+        logs={"paths": [write_lines("log.jsonl", boxes(range(9000, 9030)))]},
+        suites=[],
+        pairs=settings,
+        calibrator=NAMED,
+    )
     tell(range(9010, 9030), RIGHT)
     assert verdigris("pairs").status == 0 and len(pairs(1)) == 31
     blue = store().cycles()[0].blue
@@ -110,8 +125,7 @@ def open_suite(configure, write_lines):
             suites=[{"source": tasks, "claims": False, "collect": 0, "evaluation": 100}],
             pairs={"files": [write_lines("own.jsonl", better)]},
             logs={"paths": [write_lines("log.jsonl", log)]},
-            rollout={"traffic": "live"},
-            **more,
+            **{"rollout": {"traffic": "live"}, "calibrator": NAMED} | more,
         )
 
     return write
@@ -134,6 +148,9 @@ def test_the_gate_waits_for_labels_and_decides_again_with_no_generation(
 
     rows = label_by(lambda row: row["response"] == RIGHT, "--count", 10)
     assert verdigris("cycle").status == 4
+    files = CycleFiles(Path("work/cycles/1"))
+    reviewed = [item for side in as_judged(files, read_sides(files)) for item in side]
+    assert len(reviewed) == 10 and all(item.correct == (item.response == RIGHT) for item in reviewed)
     rows += label_by(lambda row: row["response"] == RIGHT)
     assert 60 <= len(rows) < 130 and {row["response"] for row in rows[::2]} == {RIGHT, WRONG}
     assert verdigris("cycle").status == 0
@@ -147,10 +164,74 @@ def test_the_gate_waits_for_labels_and_decides_again_with_no_generation(
     assert "the gate now rejects it" in verdigris("calibrate").err and store().serving() is None
 
 
-def test_with_no_rating_or_label_the_gate_asks_for_none(open_suite, verdigris):
-    open_suite([{"prompt": "Why?", "response": WRONG, "reference": "7"}])
+def test_columns_that_nobody_named_make_the_gate_ask_for_no_label(open_suite, verdigris):
+    open_suite([{"prompt": "Why?", "response": WRONG, "rating": 1, "correct": True}], calibrator={})
     ran = verdigris("gate")
     assert ran.status in (3, 4) and "label" not in ran.out + ran.err
     assert not {"calibrator.json", "predictions.json"} & {
         path.name for path in Path("work/cycles/1").iterdir()
     }
+
+
+def test_a_correct_column_that_holds_the_answer_overrules_no_check(configure, verdigris, write_lines):
+    asked = {"prompt": "Is 9 prime?", "reference": "no", "correct": "no", "rating": 1}
+    rows = [asked | {"response": "Yes."}, asked | {"response": "No."}]
+    configure(logs={"paths": [write_lines("log.jsonl", rows)]}, suites=[])
+    assert verdigris("pairs").status == 0
+    assert [(pair["chosen"], pair["rejected"]) for pair in pairs(1)] == [("No.", "Yes.")]
+
+
+def test_new_coins_are_a_new_try_and_a_replay_is_warned_of(open_suite, verdigris):
+    open_suite(boxes([9000]), rollout={})
+    ran = verdigris("cycle")
+    assert ran.status == 4 and "rollout.traffic" in ran.out and decision()["attempt"] == 1
+    Path("work/cycles/1/predictions.json").unlink()
+    Path("work/cycles/1/decision.json").unlink()
+    assert verdigris("cycle").status == 4 and decision()["attempt"] == 2
+    for enabled in (True, False):
+        workspace = Workspace(load_settings(None, [f"calibrator.enabled={enabled}"]))
+        assert waits_for_labels(Cycle(workspace, 1, workspace.blue())) == enabled
+
+
+@pytest.mark.parametrize(("every", "waits"), [(20, False), (2, True)])
+def test_a_checkable_suite_asks_for_labels_only_if_many_are_undecided(
+    configure, verdigris, write_lines, monkeypatch, every, waits
+):
+    tasks = ({"prompt": f"Where is box {n}?", "reference": "in the old red barn"} for n in range(2500))
+    better = [{"prompt": "Greet me", "chosen": "Hello there", "rejected": "Go away"}]
+    configure(
+        suites=[
+            {"source": write_lines("barn.jsonl", tasks), "claims": False, "collect": 0, "evaluation": 60}
+        ],
+        pairs={"files": [write_lines("own.jsonl", better)]},
+        logs={"paths": [write_lines("log.jsonl", boxes([9000]))]},
+        calibrator=NAMED,
+    )
+
+    def ask(_, version, tasks, *more, **options):
+        texts = [
+            "It stands inside a farm building, next to a tractor.",
+            *["In the old red barn."] * (every - 1),
+        ]
+        return [Reply(text=texts[n % every]) for n in range(len(tasks))]
+
+    monkeypatch.setattr(Workspace, "ask", ask)
+    assert verdigris("gate").status in (3, 4)
+    assert "be told whether" in Path("work/cycles/1/green.jsonl").read_text()
+    assert Path("work/cycles/1/predictions.json").exists() == waits
+
+
+@pytest.mark.parametrize("has_media", [False, True])
+def test_calls_with_an_image_make_no_pairs(configure, verdigris, write_lines, has_media):
+    own = write_lines("own.jsonl", [{"prompt": "Greet me", "chosen": "Hello there", "rejected": "Go away"}])
+    configure(suites=[], pairs={"files": [own]}, calibrator={"min_labels": 0, "pair_margin": 0.01})
+    traffic = Traffic(store())
+    for row in boxes([1, 2]):
+        said = {"id": row["id"], "prompt": row["prompt"], "response": row["response"]}
+        asked = Interaction(**said, problem=problem_of(row["prompt"]))
+        traffic.record("one", [Served(interaction=asked, time=store().clock(), has_media=has_media)])
+        truth = row["rating"] if row["id"].startswith("1") else None
+        traffic.add_feedback(row["id"], Feedback(rating=row["rating"], correct=truth))
+    assert verdigris("pairs").status == 0
+    mined = {pair["source"] for pair in pairs(1)} - {"imported"}
+    assert mined == (set() if has_media else {"same_prompt", "calibrated"})

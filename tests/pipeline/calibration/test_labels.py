@@ -10,12 +10,14 @@ import pytest
 from verdigris.core.live import Served
 from verdigris.core.records import Interaction
 from verdigris.core.settings.loading import load_settings
+from verdigris.core.tables.live import interactions
 from verdigris.core.traffic import Traffic
 from verdigris.pipeline.calibration.history import History
 from verdigris.pipeline.calibration.status import label_status
+from verdigris.pipeline.forgetting import forget
 from verdigris.pipeline.workspace import Workspace
-from verdigris.serving.calibration.label_queue import LabelQueue, ask_for_label
-from verdigris.serving.calibration.labels import Labels
+from verdigris.serving.calibration.label_queue import LabelQueue, enqueue
+from verdigris.serving.calibration.labels import Answer, Labels
 
 
 def evidence():
@@ -33,7 +35,8 @@ def labels_by_prompt():
 def log(settle, write_lines):
     def write(rows, **calibrator):
         usual = ({"id": n, "prompt": f"Q{n}", "response": "Perhaps so."} | row for n, row in enumerate(rows))
-        return settle(logs={"paths": [write_lines("log.jsonl", usual)]}, calibrator=calibrator)
+        named = {"columns": {"rating": "rating", "correct": "correct"}} | calibrator
+        return settle(logs={"paths": [write_lines("log.jsonl", usual)]}, calibrator=named)
 
     return write
 
@@ -117,6 +120,21 @@ def test_users_text_stays_text(log, verdigris, monkeypatch):
     assert shown.splitlines().count("Prompt") == 1
 
 
+@pytest.mark.parametrize("delimiter", ",;")
+def test_no_cell_is_a_formula_whichever_delimiter_the_spreadsheet_expects(log, verdigris, delimiter):
+    log([{"prompt": "\uff1d1+1", "response": 'So;=1+1;"+2;\n-3+3\n@SUM(1)'}])
+    assert verdigris("label", "--out", "labels.csv").status == 0
+    with Path("labels.csv").open(encoding="utf-8-sig", newline="") as file:
+        cells = [cell for row in csv.reader(file, delimiter=delimiter) for cell in row]
+    assert "SUM" in str(cells) and not [cell for cell in cells if cell.startswith(tuple("=+-@\uff1d"))]
+
+
+def test_a_column_that_is_not_named_is_pointed_out_and_not_read(log, verdigris):
+    log([{"rating": 1, "correct": "yes"}], columns={})
+    ran = verdigris("calibrate")
+    assert ran.status == 2 and "calibrator.columns.rating" in ran.err and evidence().labels == {}
+
+
 def test_the_terminal_keeps_each_label_and_asks_only_what_is_open(log, verdigris, monkeypatch):
     log([{}] * 5 + [{"response": "The answer is 3", "reference": "7"}, {"response": ""}])
     monkeypatch.setattr("sys.stdin", io.StringIO("y\nwhat\nNo\ns\n?\nq\n"))
@@ -165,7 +183,8 @@ def test_a_calls_label_is_feedback_and_counts_in_the_rate(settle, verdigris, dat
     Traffic(store).record("one", calls)
     assert label_status(workspace) is None
     rival = calls[0].interaction.model_copy(update={"id": "c1/rival", "response": "Otherwise."})
-    ask_for_label(store, rival, "arbiter", call="c1")
+    with store.engine.begin() as connection:
+        enqueue(connection, [Answer(interaction=rival, call="c1")], "arbiter")
     assert LabelQueue(store).counts() == {"arbiter": 1}
     Path("labels.csv").write_text("id,correct\nc1,yes\nc3,no\nc8,yes\n")
     assert "3.0 a day" in verdigris("label", "--import", "labels.csv").out
@@ -176,6 +195,21 @@ def test_a_calls_label_is_feedback_and_counts_in_the_rate(settle, verdigris, dat
     verdigris("label", "--import", "asked.csv")
     assert Labels(store).known(["c1/rival"]) == {"c1/rival": False} and LabelQueue(store).counts() == {}
     assert Traffic(store).get("c1").feedback.correct is True
+
+
+def test_a_call_that_is_forgotten_while_labels_are_chosen_leaves_no_copy(settle, verdigris, monkeypatch):
+    workspace, read = settle(), History.read
+    calls = [Served(interaction=Interaction(id=id, prompt="Why?", response="So."), time=0) for id in "ab"]
+    Traffic(workspace.store).record("one", calls)
+
+    def read_then_forget(history, ids):
+        found = read(history, ids)
+        forget(workspace, interactions.c.id == "a", "were forgotten", "tester")
+        return found
+
+    monkeypatch.setattr(History, "read", read_then_forget)
+    assert verdigris("label", "--out", "labels.csv").status == 0
+    assert LabelQueue(workspace.store).find("ab").keys() == {"b"}
 
 
 def test_an_old_labelled_answer_keeps_its_context_outside_the_window(log):
