@@ -4,6 +4,7 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion as Registered
 
 from ...core.records import ModelVersion
+from ...inference.adapter_files import WEIGHTS
 from ..review.history import PastCycle
 from ..review.provenance import started_from
 from ..workspace import Workspace
@@ -28,7 +29,7 @@ class Registry:
         client.log_dict(run_id, version.model_dump(), f"{version.name}/version.json")
         if version.adapter_hash and folder.exists():
             client.log_artifacts(run_id, str(folder), version.name)
-        elif version.adapter_hash:
+        if version.adapter_hash and not (folder / WEIGHTS).exists():  # `clean` leaves the rest.
             tags["weights"] = "deleted before MLflow had them"
         source = f"{client.get_run(run_id).info.artifact_uri}/{version.name}"
         return client.create_model_version(self._name, source, run_id, tags)

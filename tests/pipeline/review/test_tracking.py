@@ -131,6 +131,15 @@ def test_deleted_adapters_and_folders_stop_no_sync_and_erase_no_review(studio, c
     assert client.get_model_version_by_alias("verdigris", "green").tags["outcome"] == "rolled_back"
 
 
+def test_a_version_says_so_if_its_weights_were_cleaned_before_mlflow_had_them(studio, client):
+    green = studio.cycle(WORSE).green
+    (studio.workspace.adapter_folder(green) / "adapter_model.safetensors").unlink()
+    assert sync(studio)
+    version = client.get_model_version_by_alias("verdigris", "green")
+    assert version.tags["weights"] == "deleted before MLflow had them"
+    assert len(client.list_artifacts(version.run_id, green.name)) == 3  # Its record is kept.
+
+
 def test_a_damaged_cycle_holds_up_no_other(studio, client, capsys):
     studio.cycle().files.verdicts.write_text("{")
     studio.cycle(WORSE)
