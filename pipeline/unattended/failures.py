@@ -53,6 +53,7 @@ def marked_running(workspace: Workspace) -> Generator[None]:
         note_killed(workspace)
     mark.touch()
     try:
+        deliver_events(workspace)  # Now, since this run may be killed too.
         yield
     finally:
         mark.unlink(missing_ok=True)
@@ -74,6 +75,7 @@ def note_failure(workspace: Workspace, reason: str, *, unless_told: bool = False
         store = workspace.store
         cycle = next((last.number for last in store.cycles()[-1:] if last.outcome is None), None)
         query = select(events).where(events.c.actor == "cycle").order_by(events.c.number.desc()).limit(1)
+        query = query if unless_told else query.where(events.c.field == store.field)
         if not any(
             last.action == "failure"
             and (unless_told or (last.reason, last.cycle) == (reason, cycle))

@@ -215,3 +215,10 @@ def test_sigterm_is_no_failure_and_an_error_is_told_without_its_words(forked, co
     assert forked("cycle", before=crash).status and forked("cycle", before=crash).status
     (told,) = receiver.heard
     assert told["reason"].startswith("KeyError in the phase check") and "prompt" not in json.dumps(told)
+
+
+def test_a_kill_is_told_even_if_every_run_is_killed(forked, configure, offline, receiver):
+    configure(tracking=offline)
+    for _ in range(3):
+        assert forked("cycle", before=trap(supervisor, "run_phase", lambda *_: True)).status == -9
+    assert [each["reason"][:13] for each in receiver.heard] == ["It was killed"]

@@ -9,6 +9,7 @@ from verdigris.core.records import ModelVersion
 from verdigris.core.settings.root import Settings
 from verdigris.pipeline import webhook
 from verdigris.pipeline.unattended.facts import schedule_facts
+from verdigris.pipeline.unattended.failures import note_failure
 from verdigris.pipeline.webhook import deliver_events
 from verdigris.pipeline.workspace import Workspace
 
@@ -81,3 +82,12 @@ def test_a_sender_that_hangs_holds_no_one_up_and_its_event_is_sent_again(workspa
     deliver_events(workspace)
     released.set()
     assert [each["reason"] for each in receiver.heard] == ["Once."]
+
+
+def test_each_field_s_repeating_fault_is_noted_once_a_day(workspace):
+    law = Workspace(workspace.settings, "law")
+    for each in (workspace, law):
+        each.store.begin_cycle("base", ModelVersion(base_hash="b"))
+    for each in (workspace, law) * 3:
+        note_failure(each, "The disk is full.")
+    assert [(event.field, event.cycle) for event in workspace.store.events()] == [("general", 1), ("law", 2)]
