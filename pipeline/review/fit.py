@@ -59,8 +59,9 @@ def measure_fit(past: PastCycle) -> bool:
         each.adapter_hash and not (workspace.adapter_folder(each) / WEIGHTS).exists() for each in versions
     ):
         return False
-    before, after = (_logprobs(workspace, version, pairs) for version in versions)
+    # The answers come first, since a budget may refuse them.
     statuses = zip(*(_statuses(workspace, version, pairs) for version in versions), strict=True)
+    before, after = (_logprobs(workspace, version, pairs) for version in versions)
     judged = [
         (blue == "passed", green == "passed") for blue, green in statuses if {blue, green} != {"unknown"}
     ]

@@ -1,7 +1,6 @@
 """Charges a running cycle as it goes, and stops it where it can go on from."""
 
 import _thread
-import shutil
 import signal
 import threading
 import time
@@ -29,6 +28,7 @@ class Meter:
         self._workspace, self._heeds_pause, self._resumable = workspace, heeds_pause, resumable
         self.budget = Budget(workspace.store, workspace.settings.schedule)
         self._charged_until = time.monotonic()
+        self._parts_used: set[Path] = set()
 
     def require(self, *also: str) -> None:
         """Stop if the schedule is paused, or the day's time, money or one of `also` is used up."""
@@ -57,6 +57,8 @@ class Meter:
             return self._paid(answer, tasks)
         if not self._resumable:
             self.require("calls", "tokens")
+            if limits.calls is not None and self.budget.today().calls + len(tasks) > limits.calls:
+                raise Idle(f"today's budget of calls has no room for {len(tasks):,} more.")
             return self._paid(answer, tasks)
         key = digest(tasks, request, workspace.decoding, workspace.settings.seed)[:32]
         replies: list[Reply] = []
@@ -67,10 +69,15 @@ class Meter:
                 left = _CALLS_AT_ONCE if limits.calls is None else limits.calls - self.budget.today().calls
                 write_records(part, self._paid(answer, tasks[done : done + min(left, _CALLS_AT_ONCE)]))
             replies += read_records(part, Reply)
+            self._parts_used.add(part)
         return replies
 
     def drop_replies(self) -> None:
-        shutil.rmtree(self._workspace.root / REPLIES, ignore_errors=True)
+        """Those that this run has used. The others wait for a later phase, or for another field's cycle."""
+        while self._parts_used:
+            self._parts_used.pop().unlink(missing_ok=True)
+        with suppress(OSError):
+            (self._workspace.root / REPLIES).rmdir()
 
     @contextmanager
     def stopping_after(self, checkpoint: Path) -> Generator[None]:

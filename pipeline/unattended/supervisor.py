@@ -20,6 +20,7 @@ from ..workspace import Workspace
 from .budget import Idle
 from .failures import marked_running
 from .meter import Meter
+from .topping_up import top_up
 from .triggers import (
     drift_reason,
     is_under_way,
@@ -53,7 +54,10 @@ class Supervisor:
                 self._sync_at_last()
 
     def admit(self) -> None:
-        """Before a cycle is begun or its traffic read. One that has been paid for may go on."""
+        """Before a cycle is begun or its traffic read. One that has been paid for may go on.
+
+        One that waits for pairs collects more here, before anything finds that nothing has changed.
+        """
         if self._meter:
             last = self._workspace.store.cycles()[-1:]
             paid = any(
@@ -61,6 +65,9 @@ class Supervisor:
                 for each in last
             )
             self._meter.require(*(() if paid else ("cycles", "calls", "tokens")))
+            if self._mode == "when_due":
+                top_up(self._workspace)
+                self._meter.drop_replies()
 
     def run(self, cycle: Cycle, phase: Phase) -> None:
         if self._meter and phase in with_needs(PAIRS) and keeps_its_pairs(cycle):

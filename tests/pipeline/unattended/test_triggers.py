@@ -156,6 +156,49 @@ def test_a_phase_that_costs_more_than_a_day_allows_still_ends_and_pays_once(
     assert not Path("work/replies").exists()
 
 
+def test_answers_that_were_paid_for_outlast_other_phases(verdigris, from_logs):
+    for day in (1, 2, 3):  # The log grows, so each run checks it again before it goes on with the baseline.
+        from_logs(24 + day)
+        result = verdigris("cycle", "--set", f"schedule.budget.calls={25 * day}")
+    assert "baseline" in ran(result)
+
+
+def test_a_diagnosis_does_not_pass_the_budget_of_calls(verdigris, from_logs):
+    from_logs(24)
+    assert verdigris("cycle", "--set", "workspace=free").status == 3
+    free = json.loads(verdigris("schedule", "status", "--json", "--set", "workspace=free").out)
+    limit = free["spent_today"]["calls"] - 1
+    result = verdigris("cycle", "--set", f"schedule.budget.calls={limit}")
+    assert result.status == 3 and facts(verdigris)["spent_today"]["calls"] <= limit
+    assert "could not be asked" in result.err
+
+
+def problems_asked():
+    lines = Path("work/cycles/1/answers.jsonl").read_text().splitlines()
+    return [answer["problem"] for answer in map(json.loads, lines) if answer["asking"] == "neutral"]
+
+
+def test_a_cycle_that_waits_collects_on_fresh_problems_until_it_is_due(verdigris, configure, syncs):
+    suite = {"source": "boxes.jsonl", "claims": False, "collect": 8, "evaluation": 60}
+    configure(suites=[suite])
+    for runs in range(1, 9):
+        result = verdigris("cycle", "--set", "schedule.budget.hours=9")
+        assert len(set(problems_asked())) == 8 * runs
+        if "train" in ran(result):
+            break
+    assert runs >= 3 and "new pairs" in result.err and "train" in ran(result)
+    assert len(Store(Path("work/state.db")).cycles()) == 1
+
+
+def test_collecting_ends_once_it_finds_nothing(verdigris, configure, write_lines, syncs, idle):
+    known = write_lines("3.jsonl", ({"prompt": f"What is in box {n}?", "reference": "3"} for n in range(300)))
+    configure(suites=[{"source": known, "claims": False, "collect": 2, "evaluation": 20}])
+    for _ in range(10):
+        assert verdigris("cycle").status == 0
+    assert 16 <= len(problems_asked()) == len(set(problems_asked())) <= 18
+    idle("nothing to learn")
+
+
 @pytest.mark.parametrize(("ending", "status"), [("promote", 0), ("roll_back", 3), ("withdraw", 4)])
 def test_wait_follows_a_live_rollout(
     verdigris, configure, idle, syncs, workspace, monkeypatch, ending, status
