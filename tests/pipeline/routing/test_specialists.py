@@ -29,7 +29,9 @@ BASE = ModelVersion(base_hash="base")
 
 
 def call(store, id, prompt, field, path=None, **row):
-    served = Served(interaction=Interaction(id=id, prompt=prompt, response="7", field=field), time=1)
+    served = Served(
+        interaction=Interaction(id=id, prompt=prompt, response="7", field=field), time=store.clock()
+    )
     Traffic(store).record("gateway", [served])
     if path:
         add(store, routed_calls, interaction=id, field=field, path=path, checkable=False, **row)
