@@ -31,7 +31,8 @@ def status(workspace: Workspace) -> dict[str, Any]:
         "workspace": str(workspace.root),
         "base": cycles[-1].base if cycles else None,
         "blue": blue and blue.name,
-        "adapter": serving and str(workspace.adapter_folder(serving.version).resolve()),
+        "adapter": blue and blue.adapter_hash and str(workspace.adapter_folder(blue).resolve()),
+        "prompt": blue and blue.prompt_version,
         "routing": routing_status(workspace),
         "schedule": schedule_facts(workspace),
         "labels": label_status(workspace),
@@ -60,6 +61,8 @@ def show_status(workspace: Workspace, *, as_json: bool) -> None:
     if found["cycles"]:
         stdout.print(f"BLUE is {found['blue']}", style="bold blue")
         stdout.print(f"  base     {found['base']}\n  adapter  {found['adapter'] or 'none'}")
+        if found["prompt"]:
+            stdout.print(printable(f"  prompt   {found['prompt']}".replace("\n", "\n" + " " * 11)))
     elif not found["routing"]:
         stdout.print(f"No cycle has run in {workspace.root}. Start one with `verdigris cycle`.")
     for field in found["routing"]:

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ...core.files import read_record, staged, write_record
-from ...core.records import ModelVersion
 from ...core.settings.pairs import LogSettings
 from ...data.readers.preferences import read_pairs
 from ...inference.adapter_files import REPORT, adapter_hash
 from ...training.report import TrainingReport
+from ..evolution.prompt_cycle import pairs_to_train_on
 from ..heritage import starts_cold
 from ..launch import launch_training, needs_launch
 from ..routing.transfers import weighted_settings
@@ -30,18 +30,19 @@ def _run(cycle: Cycle) -> list[Path]:
         workspace.settings.model_copy(update={"train": weighted_settings(cycle)}),
         None if starts_cold(cycle) else workspace.verified_adapter(cycle.blue),
     )
+    path = pairs_to_train_on(cycle)
     if needs_launch(settings):
         workspace.release_model()
         own_format = settings.model_copy(
             update={"logs": LogSettings()}
         )  # The column mapping is not for our pairs.
-        launch_training(own_format, workspace.checkpoint.name, str(cycle.files.pairs), draft, blue)
+        launch_training(own_format, workspace.checkpoint.name, str(path), draft, blue)
     else:
         from ...training.trainer import train
 
-        pairs = list(read_pairs([cycle.files.pairs], fields=settings.fields))
+        pairs = list(read_pairs([path], fields=settings.fields))
         train(workspace.model, pairs, draft, settings.train, blue=blue, seed=settings.seed)
-    green = ModelVersion(base_hash=cycle.blue.base_hash, adapter_hash=adapter_hash(draft))
+    green = cycle.blue.model_copy(update={"adapter_hash": adapter_hash(draft)})
     folder = workspace.adapter_folder(green)
     with staged(folder) as place:
         draft.rename(place)
