@@ -11,12 +11,15 @@ from ...core.tables.live import interactions
 from ...core.traffic import Traffic
 from ...promotion.calibrator.labelling import choose_labels
 from ...promotion.calibrator.model import fit
+from ...promotion.calibrator.signals import Signals
 from ...serving.calibration.label_queue import CANARY, GATE, LabelQueue, enqueue
 from ...serving.calibration.labels import Answer, Labels, batches
 from ..workspace import Workspace
-from .history import History
+from .history import Evidence, History
 
 _USUAL_COUNT = 20
+_POOL_PER_OFFER = 50
+"""Each sitting chooses among a fresh sample, since reading the whole window takes seconds."""
 
 
 def offers(workspace: Workspace, count: int | None, random: np.random.Generator) -> list[Answer]:
@@ -31,9 +34,7 @@ def offers(workspace: Workspace, count: int | None, random: np.random.Generator)
         return waiting
     history = History(workspace)
     history.copy_labels()
-    evidence = history.read(history.recent())
-    settled = {*evidence.labels, *Labels(store).of(evidence.open), *(each.interaction.id for each in queued)}
-    unlabelled = [each for each in evidence.signals if each.id in evidence.open and each.id not in settled]
+    evidence, unlabelled = _pool(history, Labels(store), queued, room * _POOL_PER_OFFER, random)
     # Fitted here, so that each sitting learns from the last, whether or not there was a refit between.
     chosen = choose_labels(
         fit(evidence.signals, evidence.labels, settings), unlabelled, room, settings, random
@@ -43,6 +44,25 @@ def offers(workspace: Workspace, count: int | None, random: np.random.Generator)
         answers = _still_stored(connection, answers)
         enqueue(connection, answers, None)
     return [*waiting, *answers, *queued[len(waiting) :]][:count]
+
+
+def _pool(
+    history: History, labels: Labels, queued: Sequence[Answer], size: int, random: np.random.Generator
+) -> tuple[Evidence, list[Signals]]:
+    """The labelled answers and a sample of the others, or all if checks decide most. Then the open ones."""
+
+    def read(ids: set[str]) -> tuple[Evidence, list[Signals]]:
+        found = history.read(ids)
+        settled = {*found.labels, *labels.of(found.open), *(each.interaction.id for each in queued)}
+        return found, [each for each in found.signals if each.id in found.open and each.id not in settled]
+
+    recent = history.recent()
+    others = sorted(recent - {each.id for source in history.sources for each in source if each.told})
+    if len(others) <= size:
+        return read(recent)
+    left_out = {others[place] for place in random.permutation(len(others))[size:].tolist()}
+    evidence, unlabelled = read(recent - left_out)
+    return read(recent) if 2 * len(unlabelled) < size else (evidence, unlabelled)
 
 
 def _still_stored(connection: Connection, answers: Sequence[Answer]) -> list[Answer]:

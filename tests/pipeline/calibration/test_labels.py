@@ -144,6 +144,11 @@ def test_the_terminal_keeps_each_label_and_asks_only_what_is_open(log, verdigris
     assert "1 of 2" in verdigris("label").out
 
 
+def test_the_one_open_answer_is_found_among_many_that_checks_decide(log, label_by):
+    log([{"response": "The answer is 3", "reference": "7"}] * 400 + [{}])
+    assert [row["prompt"] for row in label_by(lambda _: True, "--count", 1)] == ["Q400"]
+
+
 def test_columns_give_ratings_truth_and_signals(log, verdigris):
     rows = [{"Stars": 5, "ok": "yes", "meta": {"dwell": 12}}, {"Stars": 2, "ok": 0}, {"Stars": ""}]
     columns = {
