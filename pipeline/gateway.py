@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.files import read_records
+from ..core.prompts import weights_of
 from ..core.records import ModelVersion, Pair, Question
 from ..core.rollouts import Rollouts
 from ..serving.fleet import Sources
@@ -48,9 +49,11 @@ def _remote_adapter(workspace: Workspace, version: ModelVersion) -> Path | None:
 def _probe_prompts(workspace: Workspace, version: ModelVersion) -> list[Question]:
     """Short ones that the adapter was trained on, where it differs most from the base."""
     store = workspace.store
-    cycles = [each.cycle for each in Rollouts(store).active().values() if each.green == version]
+    cycles = [each.cycle for each in Rollouts(store).active().values() if weights_of(each.green) == version]
     for field in ("general", *store.specialists()):
-        cycles += [each.cycle for each in store.of_field(field).standing() if each.version == version]
+        cycles += [
+            each.cycle for each in store.of_field(field).standing() if weights_of(each.version) == version
+        ]
     files = [workspace.cycle_folder(cycle) / "pairs.jsonl" for cycle in cycles]
     if not (file := next(filter(Path.exists, files), None)):
         return []

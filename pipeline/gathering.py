@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..core.files import read_record, read_records, write_record, write_records
 from ..core.live import Logged
+from ..core.prompts import proposals
 from ..core.records import Record
 from ..core.tables.live import interactions
 from ..core.traffic import Traffic
@@ -40,7 +41,10 @@ def gather(cycle: Cycle) -> None:
     take_snapshot(cycle)
     if not _has_new_calls(cycle):
         return
-    standing, traffic = store.standing(), Traffic(store)
+    prompts, traffic = proposals(store), Traffic(store)
+    standing = [
+        each for each in store.standing() if each.cycle not in prompts
+    ]  # A prompt learnt from no call.
     since = _mark(Cycle(cycle.workspace, standing[-1].cycle, cycle.blue)) if standing else 0
     until = traffic.last_change() or 0
     wanted = [interactions.c.changed > since]

@@ -73,17 +73,11 @@ def gate_reach(baseline: Sequence[ItemResult], settings: GateSettings, fields: F
 
 
 def gate_candidate(
-    workspace: Workspace,
-    candidate: ModelVersion,
-    blue: list[ItemResult],
-    green: list[ItemResult],
-    predicted: tuple[list[ItemResult], list[ItemResult]] | None = None,
+    workspace: Workspace, candidate: ModelVersion, blue: list[ItemResult], green: list[ItemResult]
 ) -> GateDecision:
-    """`predicted` is both sides again, with predictions and labels. More labels are not another try."""
     settings = workspace.settings
     # The same weights on other items, or against another BLUE, are another try.
     attempt = workspace.store.gate_attempt(
         digest(candidate, blue), {item.problem or item.id for item in blue}
     )
-    blue, green = predicted or (blue, green)
     return decide(blue, green, settings.gate, settings.fields, attempt)

@@ -1,6 +1,7 @@
 """Off the request path: check the stored answers, and step each rollout on them in the order of request."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from sqlalchemy import Connection
 
@@ -12,6 +13,7 @@ from ..core.records import Interaction, Verdict
 from ..core.rollouts import Rollouts
 from ..core.settings.root import Settings
 from ..core.store import Store
+from ..core.tables.live import interactions
 from ..core.traffic import Stage, Traffic
 from ..data.checks.checker import Checker
 from ..data.checks.verdicts import unknown
@@ -21,6 +23,7 @@ from .calibration.canary import RELEASED_AT_ONCE, Canary, answer_in, is_undecide
 from .calibration.labels import Labels
 
 _CHECKS_AT_ONCE = 256
+_MOST_IN_A_STEP = 2000
 
 
 class Monitor:
@@ -79,6 +82,7 @@ class Monitor:
         settings, store = self._settings.rollout, self._store.of_field(live.field)
         # In the order of arrival, the side whose failures take longer to be known would look better.
         stored, behind = self._traffic.stored_until(), False
+        excused = self._faulted_by_feedback_alone(live)
 
         def step(connection: Connection, state: RolloutState) -> RolloutState:
             nonlocal behind
@@ -88,7 +92,7 @@ class Monitor:
             if not store.is_serving(live.green if state.decided else live.blue):
                 return rollout.withdraw(state, f"because {live.blue.name} is no longer BLUE", now)
             if fresh := self._traffic.advance(connection, live.number, Stage.ALARMS, stored):
-                early = [self._unprompted(*each) for each in self._observations(fresh, state)]
+                early = [self._unprompted(*each, excused) for each in self._observations(fresh, state)]
                 state = rollout.hear_early(state, early, settings)
             due, behind = self._due(connection, live, state, now - settings.feedback_seconds)
             moves = due and not state.decided and not state.hold
@@ -135,14 +139,31 @@ class Monitor:
             observations.append((call, observation))
         return observations
 
-    def _unprompted(self, call: Logged, observation: Observation) -> Observation:
+    def _unprompted(self, call: Logged, observation: Observation, excused: set[str]) -> Observation:
         """As before any feedback. A GREEN whose users report more of its mistakes does not make more."""
         if not (call.verdict and call.feedback and call.feedback.has_truth and self._canary.is_in_use()):
             return observation
         faulted = call.verdict.status == "contradiction" and not call.served.failed
-        if faulted and (call.feedback.reference is not None or call.feedback.tests):
-            faulted = self._verdicts([call.served.interaction])[0].status == "contradiction"
-        return observation.model_copy(update={"contradiction": faulted})
+        return observation.model_copy(
+            update={"contradiction": faulted and call.served.interaction.id not in excused}
+        )
+
+    def _faulted_by_feedback_alone(self, live: LiveRollout) -> set[str]:
+        """Found before the step, which must not run checks while it holds the store's lock."""
+        columns = interactions.c
+        unheard = columns.rollout == live.number, columns.stage == Stage.NEW, columns.feedback.is_not(None)
+        faulted = [
+            call.served.interaction
+            for call in islice(self._traffic.read(*unheard), _MOST_IN_A_STEP)
+            if call.verdict
+            and call.verdict.status == "contradiction"
+            and call.feedback
+            and (call.feedback.reference is not None or call.feedback.tests)
+        ]
+        if not (faulted and self._canary.is_in_use()):
+            return set()
+        verdicts = zip(faulted, self._verdicts(faulted), strict=True)
+        return {each.id for each, verdict in verdicts if verdict.status != "contradiction"}
 
     def _policy(self, field: str) -> FieldPolicy:
         return policy_of(field, self._settings)

@@ -28,7 +28,7 @@ class CalibratorSettings(Section):
         default=600, ge=0, description="Asking much the same again within this time counts as re-asking."
     )
     prior: dict[str, float] = Field(
-        default_factory=dict[str, float],
+        default={},
         description="Weights to assume before any label, by signal, in place of the built-in ones.",
     )
     random_share: float = Field(

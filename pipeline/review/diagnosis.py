@@ -7,6 +7,7 @@ from statistics import fmean
 
 from ...core.decisions import Estimate, GateDecision
 from ...core.records import ItemResult
+from ..evolution.prompt_cycle import is_prompt_cycle
 from .advice import gate_advice, rollout_advice
 from .blocks import (
     Block,
@@ -28,6 +29,10 @@ from .quoting import quote
 
 Results = list[tuple[ItemResult, ItemResult]]
 _EXAMPLES = 5
+_FOR_A_PROMPT = (
+    "Choose among more drafts on more items (agent.prompt.candidates, a suite's development), or give "
+    "your own with `verdigris evolve --text`. What no prompt mends needs training: `verdigris cycle`."
+)
 
 
 def diagnosis(past: PastCycle, results: Results) -> Section | None:
@@ -41,6 +46,10 @@ def diagnosis(past: PastCycle, results: Results) -> Section | None:
 
 def _at_the_gate(past: PastCycle, decision: GateDecision, results: Results) -> Iterator[Block]:
     held_out = Changes.of([(blue.correct, green.correct) for blue, green in results])
+    if is_prompt_cycle(past.cycle):
+        yield Bullets("What to try", (_FOR_A_PROMPT,))
+        yield from chain(_shortfalls(decision), _examples(results))
+        return
     fit, lineage, training = measured_fit(past), past.lineage, past.training
     settings, taken = lineage and lineage.settings, training and len(training.steps)
     yield Bullets("What to try", gate_advice(decision, held_out, fit, past.audit, settings, taken))

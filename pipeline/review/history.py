@@ -20,6 +20,8 @@ from ...data.pairs.report import AuditReport
 from ...data.readers.preferences import read_pairs
 from ...inference.adapter_files import MANIFEST, REPORT, Lineage
 from ...training.report import TrainingReport
+from ..calibration.gate import as_judged
+from ..evolution.prompt_cycle import is_prompt_cycle
 from ..heritage import starts_cold
 from ..phases.phase import Cycle
 from ..phases.rollout import rollout_states
@@ -60,7 +62,9 @@ class PastCycle:
 
     @cached_property
     def green(self) -> ModelVersion | None:
-        if known := self.read("train", self.cycle.files.green_version, ModelVersion):
+        if known := self.read(
+            "train" if "train" in self.phases else "gate", self.cycle.files.green_version, ModelVersion
+        ):
             return known
         # The store still knows a version that has served.
         deployments = self.store.deployments() if self.record.outcome in ("promoted", "rolled_back") else []
@@ -75,7 +79,9 @@ class PastCycle:
         """Whether GREEN's training started from the base, and not from an adapter of BLUE's."""
         if self.lineage:
             return self.lineage.reference_adapter_hash is None
-        return self.record.blue.adapter_hash is None or starts_cold(self.cycle)
+        return not is_prompt_cycle(self.cycle) and (
+            self.record.blue.adapter_hash is None or starts_cold(self.cycle)
+        )
 
     @cached_property
     def training(self) -> TrainingReport | None:
@@ -94,8 +100,10 @@ class PastCycle:
     def results(self) -> list[tuple[ItemResult, ItemResult]]:
         """BLUE's and GREEN's, for each item that both files still hold."""
         files = self.cycle.files
-        green = {item.id: item for item in self.lines("gate", files.green_results, ItemResult)}
-        blue = self.lines("baseline", files.baseline, ItemResult)
+        sides = ("baseline", files.baseline), ("gate", files.green_results)
+        blue, others = (list(self.lines(phase, path, ItemResult)) for phase, path in sides)
+        blue, others = as_judged(files, (blue, others))
+        green = {item.id: item for item in others}
         return [(item, green[item.id]) for item in blue if item.id in green]
 
     def pairs(self) -> Iterator[Pair]:
