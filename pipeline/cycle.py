@@ -220,7 +220,12 @@ def _is_over(cycle: Cycle, start: Start, mode: Mode) -> bool:
     if new_answers or (start == "next" and has_new_traffic(cycle)):
         return True
     new_pair_files = mode != "by_hand" and not is_current(cycle, PAIRS) and keeps_its_pairs(cycle)
-    return new_pair_files or (mode == "forced" and bool(_settled(cycle)))
+    if new_pair_files or mode == "by_hand":
+        return new_pair_files
+    # Small gains add up, and a suite has more tasks to add with.
+    collects = any(suite.collect for suite in cycle.workspace.settings.suites)
+    ending = _settled(cycle)
+    return bool(ending) if mode == "forced" else collects and ending == "inconclusive"
 
 
 def _baseline_holds(cycle: Cycle) -> bool:

@@ -190,6 +190,13 @@ def test_a_cycle_that_waits_collects_on_fresh_problems_until_it_is_due(verdigris
     assert len(Store(Path("work/state.db")).cycles()) == 1
 
 
+def test_after_an_inconclusive_cycle_the_suites_start_another(verdigris, configure, syncs):
+    configure(gate={"min_problems": 1000}, schedule={"min_new_pairs": 5})
+    assert verdigris("cycle").status == 4
+    again = verdigris("cycle")
+    assert again.status == 4 and "Starting cycle 2" in again.err
+
+
 def test_collecting_ends_once_it_finds_nothing(verdigris, configure, write_lines, syncs, idle):
     known = write_lines("3.jsonl", ({"prompt": f"What is in box {n}?", "reference": "3"} for n in range(300)))
     configure(suites=[{"source": known, "claims": False, "collect": 2, "evaluation": 20}])
