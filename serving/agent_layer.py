@@ -16,6 +16,7 @@ from .agent.agent import Agent
 from .agent.asked import KEY, Asked
 from .agent.learning.learning import holder_of
 from .agent.learning.minds import Holder
+from .agent.prompt import Prompted
 from .attempt import Deliver
 from .chat_model import ChatModel, Json
 from .chat_request import ChatRequest
@@ -34,13 +35,16 @@ class AgentLayer:
     def around(self, model: ChatModel, request: ChatRequest) -> tuple[ChatModel, Json]:
         """The model to ask, and the body to give it."""
         asked = Asked(
-            **request.question.question_fields() | {"prompt": request.body["messages"]},
+            **request.question.question_fields(),  # As it is stored, or no correction would match it.
             user=request.user,
             session=request.session,
             identity=request.identity,
             persona=request.persona,
         )
-        return self._agent.wrap(model, self._senior), request.body | {KEY: asked}
+        senior: ChatModel | None = self._senior
+        if senior and isinstance(model, Prompted):  # It answers in the version's name, so with its core.
+            senior = Prompted(senior, model.text)
+        return self._agent.wrap(model, senior), request.body | {KEY: asked}
 
     async def attributing(
         self, request: ChatRequest, serve: Callable[[Deliver], Awaitable[Json | None]], deliver: Deliver

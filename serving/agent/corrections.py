@@ -14,7 +14,7 @@ from ...data.checks.arithmetic import implied_reference
 from ...data.checks.markdown import question_text
 from ...data.checks.reference import bare_reference
 from ...data.checks.subjects import has_one_answer
-from ..chat_model import ChatError, ChatModel, Json
+from ..chat_model import ChatModel, Json
 from .asked import Asked, asked_in
 from .checks import Checks
 from .following import Follower
@@ -22,13 +22,15 @@ from .notes import add_exchange, add_notes, tokens_in
 from .sameness import is_rewording, topic_of
 from .shelves import EVERYONE, Entry, Shelves, on_shelf, owner_of
 from .strategy import Preparing, wants_json
-from .tally import Tally, together
+from .tally import Tally, together, unless_refused
 
 KIND = "correction"
 _BARE_NUMBER = re.compile(r"-?[0-9]{1,30}(?:[./][0-9]{1,30})?")
 _CANDIDATES = 8
 _RETESTED_AT_ONCE = 16
 _Match = Literal["same", "reworded", "related"]
+_Found = dict[tuple[str, str], Entry]
+"""Entries that are not stored yet, by owner and key."""
 
 
 class Correction(NamedTuple):
@@ -87,16 +89,12 @@ class Corrections:
         return len(due) == _RETESTED_AT_ONCE
 
     async def _answers_rightly(self, model: ChatModel, entry: Entry) -> bool:
-        if not (call := await asyncio.to_thread(self._traffic.get, entry.interaction or "")):
+        call = await asyncio.to_thread(self._traffic.get, entry.interaction or "")
+        if not call or call.served.has_media:  # A picture is not stored, so it cannot be asked about again.
             return False
         asked = Asked(**call.interaction.question_fields())
-        try:
-            completion = await Tally().complete(
-                model, {"messages": as_messages(asked.prompt), "temperature": 0}
-            )
-        except ChatError as error:
-            if error.status != 400:  # The server's trouble, so the next review tries again.
-                raise
+        request = {"messages": as_messages(asked.prompt), "temperature": 0}
+        if not (completion := await unless_refused(model, request)):
             return False
         return (await self._checks.check(asked.answered(completion))).status == "passed"
 
@@ -105,19 +103,23 @@ class Corrections:
 
     def _read(self, calls: list[Logged]) -> None:
         calls = [call for call in calls if self._owners(call.served.user) and _can_recur(call)]
-        found: list[Entry] = []
+        found: _Found = {}
         for call in calls:
             interaction = call.interaction
             status = call.with_truth(call.verdict or self._checks.verdict(interaction)).status
             # An answer that rambles, or cannot be matched with the truth that was sent, missed it too.
             missed = status == "unknown" and interaction.reference and interaction.finish_reason != "error"
             if (status == "contradiction" or missed) and (answer := self._right_answer(interaction)):
-                found += self._entries(call, answer)
+                for entry in self._entries(call, answer):
+                    # An old call comes again with any feedback, and must not overrule a later one.
+                    standing = self._standing(entry.owner, entry.key, found)
+                    if not standing or standing.time <= entry.time:
+                        found[entry.owner, entry.key] = entry
             elif status == "passed" and interaction.reference and not interaction.tests:
-                self._unseat(call, bare_reference(interaction.reference))
+                self._unseat(call, bare_reference(interaction.reference), found)
         if calls:  # Later feedback may take back what an earlier reading of a call found.
             again = entries.c.interaction.in_([call.interaction.id for call in calls])
-            self._shelves.put(found, replacing=again & (entries.c.kind == KIND))
+            self._shelves.put(list(found.values()), replacing=again & (entries.c.kind == KIND))
 
     def _right_answer(self, wrong: Interaction) -> str | None:
         """Ground truth, or an offered answer that the checks confirm. An opinion is neither."""
@@ -152,13 +154,25 @@ class Corrections:
             if owner != EVERYONE or shareable
         ]
 
-    def _unseat(self, call: Logged, truth: str) -> None:
-        """An earlier correction goes if a later truth differs from it."""
+    def _standing(self, owner: str, key: str, found: _Found) -> Entry | None:
+        return found.get((owner, key)) or next(iter(self._shelves.read(on_shelf(KIND, owner, key=key))), None)
+
+    def _unseat(self, call: Logged, truth: str, found: _Found) -> None:
+        """An earlier correction goes if a later truth differs. That stays, retired, to keep it out."""
         key = topic_of(call.interaction).key
+        retired = {"details": {"answer": truth, "retired": True}}
+        successors = {each.owner: each.model_copy(update=retired) for each in self._entries(call, truth)}
         for owner in self._owners(call.served.user):
-            earlier = (on_shelf(KIND, owner, key=key), entries.c.time < call.served.time)
-            if any(entry.details["answer"] != truth for entry in self._shelves.read(*earlier)):
-                self._shelves.remove(*earlier)
+            if not (standing := self._standing(owner, key, found)):
+                continue
+            is_overruled = standing.time < call.served.time and standing.details["answer"] != truth
+            if not (is_overruled or standing.interaction == call.interaction.id):
+                continue
+            if truth and owner in successors:
+                found[owner, key] = successors[owner]
+            else:
+                found.pop((owner, key), None)
+                self._shelves.remove(on_shelf(KIND, owner, key=key))
 
 
 class Correcting(Preparing):

@@ -33,7 +33,7 @@ class Prompted:
     """Unlike a note, it is never left out: without it another version would be answering."""
 
     def __init__(self, model: ChatModel, text: str) -> None:
-        self._model, self._text = model, text
+        self._model, self.text = model, text
 
     async def complete(self, request: Json) -> Json:
         return await self._model.complete(self._prompted(request))
@@ -42,7 +42,7 @@ class Prompted:
         return self._model.stream(self._prompted(request))
 
     def _prompted(self, request: Json) -> Json:
-        return request | {"messages": with_text(request["messages"], self._text, "system")}
+        return request | {"messages": with_text(request["messages"], self.text, "system")}
 
 
 def asking_for_a_rule(evidence: str) -> list[Message]:

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
-from sqlalchemy import ColumnElement, Connection, delete, false, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, false, func, insert, or_, select, update
 
 from ...core.database import writing
 from ...core.hashing import digest
 from ...core.records import ModelVersion, Record
 from ...core.store import Store
-from ...core.tables.agent import entries
+from ...core.tables.agent import bookmarks, entries
 from ...core.tables.live import interactions
 from ...inference.embedding import Vectors, load_embedder
 from .vectors import VectorIndex
@@ -76,7 +76,7 @@ class Shelves:
         return load_embedder(self._model).embed([text.encode(errors="replace").decode() for text in texts])
 
     def put(self, new: Sequence[Entry], replacing: ColumnElement[bool] | None = None) -> None:
-        """One whose call has been forgotten in the meantime is left out."""
+        """One is left out if its call, or its owner, has been forgotten since that call."""
         vectors = self.embed([entry.text for entry in new]) if new else ()
         rows = {
             (entry.kind, entry.owner, entry.key): self._row(entry, vector)
@@ -87,7 +87,8 @@ class Shelves:
             if replacing is not None:
                 connection.execute(delete(entries).where(replacing))
             for (kind, owner, key), row in rows.items():
-                source = select(interactions.c.id).where(interactions.c.id == row["interaction"])
+                forgotten = exists().where(bookmarks.c.name == owner, bookmarks.c.until >= row["time"])
+                source = select(interactions.c.id).where(interactions.c.id == row["interaction"], ~forgotten)
                 if row["interaction"] is None or connection.scalar(source):
                     connection.execute(delete(entries).where(on_shelf(kind, owner, key=key)))
                     connection.execute(insert(entries), row)
@@ -102,6 +103,13 @@ class Shelves:
     def remove(self, *conditions: ColumnElement[bool]) -> int:
         with writing(self.store.engine) as connection:
             return connection.execute(delete(entries).where(*conditions)).rowcount
+
+    def forget(self, owner: str) -> int:
+        """The owner's calls stay stored and may be read again, so a bookmark says that they are spent."""
+        with writing(self.store.engine) as connection:
+            connection.execute(delete(bookmarks).where(bookmarks.c.name == owner))
+            connection.execute(insert(bookmarks).values(name=owner, until=self.store.clock()))
+            return connection.execute(delete(entries).where(entries.c.owner == owner)).rowcount
 
     def read(self, *conditions: ColumnElement[bool], most: int | None = None) -> list[Entry]:
         """The oldest first."""

@@ -5,13 +5,15 @@ from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar
 
 from ...core.records import Message
-from ..chat_model import ChatModel, Json
+from ..chat_model import ChatError, ChatModel, Json
 from ..transcript import Transcript
 from .asked import KEY, text_of
 from .report import Report, report_in
 
 _T = TypeVar("_T")
 _SHARED_WITH_SIDE_CALLS = ("user", "safety_identifier", "seed", "temperature", "top_p")
+_REFUSALS = (400, 413, 422)
+"""Of the request itself, which would be refused again."""
 
 
 class Tally:
@@ -68,6 +70,16 @@ class Tally:
         message = choice.get(part) or {}
         own = message.get("reasoning_content") or ""
         return choice | {part: message | {"reasoning_content": f"{self.reasoning}\n{own}"}}
+
+
+async def unless_refused(model: ChatModel, request: Json) -> Json | None:
+    """For background work, which one such request must not hold up for good."""
+    try:
+        return await Tally().complete(model, request)
+    except ChatError as error:
+        if error.status not in _REFUSALS:  # The server's trouble, so the next review tries again.
+            raise
+        return None
 
 
 async def together(calls: Iterable[Awaitable[_T]]) -> list[_T]:

@@ -11,11 +11,11 @@ from ....core.settings.agent import LearningSettings
 from ....core.store import Store
 from ....core.tables.agent import outcomes
 from ....core.traffic import Traffic
-from ...chat_model import ChatError, ChatModel, Json
+from ...chat_model import ChatModel
 from ..asked import Asked
 from ..checks import Checks
 from ..notes import with_text
-from ..tally import Tally, together
+from ..tally import together, unless_refused
 from .trials import Trial
 
 _TASKS_AT_ONCE = 16
@@ -63,12 +63,3 @@ class Referee:
         if not (completion := await unless_refused(model, request | {"temperature": 0})):
             return False
         return (await self._checks.check(asked.answered(completion))).status == "passed"
-
-
-async def unless_refused(model: ChatModel, request: Json) -> Json | None:
-    try:
-        return await Tally().complete(model, request)
-    except ChatError as error:
-        if error.status != 400:  # The server's trouble, so the next review tries again.
-            raise
-        return None

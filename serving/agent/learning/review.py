@@ -14,7 +14,8 @@ from ...chat_model import ChatModel
 from ..asked import text_of
 from ..checks import Checks
 from ..prompt import asking_for_a_rule, rule_in
-from .contests import Contest, Referee, in_any_field, unless_refused
+from ..tally import unless_refused
+from .contests import Contest, Referee, in_any_field
 from .minds import EVERYONE, Editor, Holder, Lesson, Mind, Minds
 from .traits import Temperament, Traits
 from .trials import Trial

@@ -1,8 +1,8 @@
 """Having the model draw relations from what a user said."""
 
-from ...chat_model import ChatError, ChatModel
+from ...chat_model import ChatModel
 from ..asked import text_of
-from ..tally import Tally
+from ..tally import unless_refused
 from .graph import Relation
 from .shelf import folded
 
@@ -22,13 +22,8 @@ async def relations_in(said: str, model: ChatModel) -> list[Relation]:
     for text, facts in _EXAMPLES:
         messages += [{"role": "user", "content": text}, {"role": "assistant", "content": facts}]
     messages.append({"role": "user", "content": said})
-    try:
-        completion = await Tally().complete(
-            model, {"messages": messages, "temperature": 0, "max_tokens": _MOST_TOKENS}
-        )
-    except ChatError as error:
-        if error.status != 400:  # The server's trouble, so the next review tries again.
-            raise
+    request = {"messages": messages, "temperature": 0, "max_tokens": _MOST_TOKENS}
+    if not (completion := await unless_refused(model, request)):
         return []
     lines = text_of(completion).splitlines()
     if completion["choices"][0].get("finish_reason") == "length":

@@ -40,7 +40,7 @@ class OwnMemory:
 
     def forget(self) -> int:
         """All of it, with the user's corrections. How many entries that was."""
-        return self._shelves.remove(entries.c.owner == self._owner)
+        return self._shelves.forget(self._owner)
 
 
 class Memory:
@@ -107,12 +107,15 @@ class Memory:
 
     def _read(self, calls: list[Logged]) -> None:
         events: list[Entry] = []
+        # A call comes again with any feedback, and its facts must not be drawn a second time.
+        again = entries.c.interaction.in_([call.interaction.id for call in calls])
+        known = {each.interaction for each in self._shelves.read(again, entries.c.kind == Episodes.KIND)}
         for call in calls:
             served, said = call.served, said_in(call)
             if not served.user or served.copy_of or not said:
                 continue
             own = self.of(served.user)
-            if "episodic" in self.settings.kinds:
+            if "episodic" in self.settings.kinds and served.interaction.id not in known:
                 events.append(own.episodes.event(call))
             if "working" in self.settings.kinds and served.interaction.session:
                 own.working(served.interaction.session).hold(folded(said), said, source=served)

@@ -169,3 +169,41 @@ def test_a_backlog_and_a_late_commit_are_all_read(layer):
     world.traffic.record("test", [wrong(300)])
     world.tick()
     assert len(world.agent.shelves.read()) == 300
+
+
+@pytest.mark.parametrize(("answer", "shown"), [("It has 2.", None), ("It has 9.", "is 2.")])
+@pytest.mark.parametrize("at_once", [False, True])
+def test_an_overruled_answer_does_not_return_when_its_call_is_read_again(
+    layer, scripted, answer, shown, at_once
+):
+    world = layer(corrections=ON | {"shared": True})
+
+    def holds():
+        world.tick()
+        prompts = [world.seen(MOONS, user) for user in ("ann", "bob")]
+        return all(shown in prompt if shown else prompt == MOONS for prompt in prompts)
+
+    calls = []
+    for reply, reference in (("It has 3.", "5"), (answer, "2")):
+        world.ask(scripted(reply), MOONS, metadata={"reference": reference})
+        calls.append(world.last)
+        if not at_once:
+            world.tick()
+    assert holds()
+    world.restart()
+    assert holds()
+    for call in reversed(calls):
+        world.now += 1
+        world.traffic.add_feedback(call, Feedback(rating=0))
+        assert holds()
+
+
+@pytest.mark.parametrize("status", [400, 413, 422])
+def test_a_question_that_the_server_refuses_holds_up_no_review(layer, scripted, status):
+    world, green = layer(corrections=ON), ModelVersion(base_hash="base", adapter_hash="a")
+    world.tell(MOONS, "It has 3.", reference="2")
+    world.store.promote(world.store.begin_cycle("base", world.blue).number, world.blue, green, "better")
+    model = scripted(ChatError(status, "Too long."))
+    for _ in range(2):
+        asyncio.run(world.agent.review(model, green))
+    assert len(model.requests) == 1 and "is 2." in world.seen(MOONS)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from verdigris.core.errors import InputError
+from verdigris.core.live import Feedback
 from verdigris.core.tables.agent import entries
 from verdigris.serving.agent.shelves import Entry, Shelves, these
 
@@ -131,3 +132,28 @@ def test_search_equals_brute_force_while_another_process_writes(layer, either_da
         vectors = writer.embed([query, *texts])
         nearest = [texts[row] for row in np.argsort(-vectors[1:] @ vectors[0])[:3]]
         assert [found.entry.text for found in reader.search("k", "o", query, 3, tag=tag)] == nearest
+
+
+def test_what_was_forgotten_is_not_learnt_again_from_the_same_calls(layer, either_database):
+    world, session = layer(either_database, memory=ALL, corrections={"enabled": True}), {"session": "s"}
+    world.tell(CAT, "Nice.", metadata=session)
+    world.tell("What is 12 + 30?", "12 + 30 = 41")
+    world.tell("My dog is called Rex.", "Nice.", user="bob")
+    assert world.agent.memory.of("ann").forget() == 4
+    world.restart()
+    world.tick()
+    assert [entry.text for entry in world.agent.shelves.read()] == ["My dog is called Rex."]
+    world.tell(CAT, "Nice.")
+    assert CAT in world.seen(ASKING)
+
+
+def test_feedback_and_restarts_do_not_bring_back_a_fact_that_was_taken_out(layer, scripted):
+    world, model = layer(memory=ALL | {"extract": True}), scripted("the user | owns | Marmalade")
+    call, facts = world.tell(CAT, "Nice."), world.agent.memory.of("ann").facts
+    asyncio.run(world.agent.review(model, world.blue))
+    facts.forget(*facts.of_category("said"))
+    world.traffic.add_feedback(call, Feedback(rating=1))
+    world.restart()
+    world.tick()
+    asyncio.run(world.agent.review(model, world.blue))
+    assert facts.of_category("said") == [] and len(model.requests) == 1

@@ -43,3 +43,25 @@ def test_reflection_escalates_to_another_model_of_the_upstream(site, vllm):
     assert caller.ask(response_format=schema).text == "I am senior"
     with pytest.raises(InputError, match="escalate_to"):
         site.serve(sections={"agent": {"reflection": reflection | {"escalate_to": None}}})
+
+
+def test_a_question_is_known_again_in_the_form_that_clients_send(site, vllm, until, tiny_embedder):
+    sections = {"agent": {"corrections": {"enabled": True}}, "checks": {"embedding_model": tiny_embedder}}
+    caller = site.serve(sections=sections)
+
+    def about(picture):
+        image = {"type": "image_url", "image_url": {"url": f"data:,{picture}"}}
+        return [
+            {"role": "developer", "content": [{"type": "text", "text": "Be brief."}]},
+            {"role": "user", "content": "Hello"},
+            {"role": "assistant", "content": "Hello.", "refusal": None},
+            {"role": "user", "content": [{"type": "text", "text": QUESTION[0]["content"]}, image]},
+        ]
+
+    def is_told(picture):
+        caller.ask(messages=about(picture), user="ann")
+        return "4711" in str(vllm.requests[-1])
+
+    assert caller.feedback(caller.ask(messages=about("one"), user="ann").id, reference=4711).is_success
+    until(lambda: is_told("one"), 15)
+    assert "data:,one" in str(vllm.requests[-1]) and not is_told("another")

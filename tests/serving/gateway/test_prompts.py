@@ -48,3 +48,16 @@ def test_an_identity_learns_from_feedback_and_keeps_it_over_a_restart(site, vllm
     for identity in ("alice", "bob"):
         caller.ask(metadata={"persona": "clerk", "identity": identity})
         assert ("often been wrong" in str(vllm.requests[-1])) == (identity == "alice")
+
+
+def test_an_escalated_request_keeps_the_versions_prompt(site, vllm):
+    vllm.adapters["senior"] = "anywhere"
+    cycle = site.store.begin_cycle("base", site.base).number
+    site.store.promote(cycle, site.base, with_prompt(site.base, "You are Boxer."), "Better.")
+    reflection = {"enabled": True, "action": "escalate", "escalate_to": "senior"}
+    schema = {"type": "json_schema", "json_schema": {"name": "any", "schema": {"type": "object"}}}
+    reply = site.serve(sections={"agent": {"reflection": reflection}}).ask(
+        messages=OWN, response_format=schema
+    )
+    assert reply.text == "I am senior"
+    assert vllm.requests[-1]["messages"][0]["content"] == "You are ours.\nYou are Boxer."
