@@ -1,5 +1,6 @@
 """Goals: files that BLUE writes on scheduled runs. One counts only while it is there, as it was checked."""
 
+import json
 from pathlib import Path
 
 from sqlalchemy import delete, insert, select
@@ -11,6 +12,7 @@ from ...core.progress import notice, printable
 from ...core.records import Interaction, Record, Reply, Task
 from ...core.settings.agent import GoalSettings
 from ...core.tables.agent import goals
+from ...data.checks.code_blocks import parse_python
 from ...data.checks.markdown import parse_markdown, without_reasoning
 from ..unattended.budget import Idle
 from ..unattended.failures import reporting
@@ -18,6 +20,8 @@ from ..unattended.meter import Meter
 from ..workspace import Workspace
 
 _RETRY_TEMPERATURE = 0.7
+_LANGUAGES = {".py": "python", ".json": "json"}
+_PARSERS = {"python": parse_python, "json": json.loads}
 
 
 class Attempt(Record):
@@ -96,9 +100,21 @@ def _deliverable(workspace: Workspace, task: Task, reply: Reply) -> tuple[str, s
         return "", "The answer was cut off. Raise decoding.max_new_tokens."
     if block is None or not block.code.strip() or document.ends_in_open_fence:
         return "", "The answer held no file, whatever it claimed."
+    language = "python" if task.tests else _LANGUAGES.get(Path(task.id).suffix.lower(), block.language)
+    if fault := _why_unreadable(block.code, language):
+        return "", fault
     # The file alone is judged, so that nothing else in the answer can pass for it.
-    alone = Reply(text=f"``````{block.language}\n{block.code}``````")
+    alone = Reply(text=f"``````{language}\n{block.code}``````")
     verdict = workspace.checker.check(Interaction.of(task, alone), evaluation=True)
     required = bool(task.tests) or task.json_schema is not None
     failed = verdict.status == "contradiction" or (required and verdict.status != "passed")
     return block.code, (verdict.evidence or "No check could confirm it.") if failed else None
+
+
+def _why_unreadable(text: str, language: str) -> str | None:
+    """The checks forgive an answer its indent and its shell lines. Whoever opens the file does not."""
+    try:
+        _PARSERS.get(language, str)(text)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        return f"The file is not valid {language}: {error}."
+    return None

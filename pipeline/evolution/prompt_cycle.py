@@ -81,7 +81,8 @@ def roll_back_declined_prompts(workspace: Workspace, actor: str) -> None:
         if field in active or not (serving := store.serving()) or serving.cycle not in proposed:
             continue
         (before,) = (cycle.blue for cycle in store.cycles() if cycle.number == serving.cycle)
-        if reason := _decline(workspace, serving.version, before):
+        untried = not Rollouts(store).of_cycle(serving.cycle)
+        if reason := _decline(workspace, serving.version, before, untried):
             _take_back(store, serving, reason, actor)
 
 
@@ -102,12 +103,18 @@ def _take_back(store: Store, promotion: Deployment, reason: str, actor: str) -> 
             store.deploy(connection, "rollback", version, promotion.cycle, reason, actor)
 
 
-def _decline(workspace: Workspace, version: ModelVersion, before: ModelVersion) -> str | None:
-    """A fall that leaves it above the version before it is no reason to go back to that."""
-    policies = workspace.settings.fields
+def _decline(workspace: Workspace, version: ModelVersion, before: ModelVersion, untried: bool) -> str | None:
+    """A fall that leaves it above the version before it is no reason to go back to that.
+
+    One that is `untried` by a live rollout may be worse from its first answer, with no fall of its own.
+    """
+    policies, earlier_ones = workspace.settings.fields, _utilities(workspace, before)
     for field, series in _utilities(workspace, version).items():
-        drift = find_drift(series, policies.get(field, policies["general"]).delta, len(series))
-        earlier = drift and _utilities(workspace, before)[field][-4 * drift.window :]
+        delta, count = policies.get(field, policies["general"]).delta, len(series)
+        drift = find_drift(series, delta, count)
+        if untried and not drift:
+            drift = find_drift(earlier_ones[field][-count:] + series, delta, count)
+        earlier = drift and earlier_ones[field][-4 * drift.window :]
         if drift and (not earlier or drift.recent < fmean(earlier)):
             return (
                 f"With this prompt, live utility in {field} fell from {drift.baseline:.3f} to "

@@ -172,11 +172,18 @@ def test_a_tight_budget_drops_the_oldest_rule_and_never_the_core():
 
 
 @pytest.mark.parametrize(
-    ("later", "live", "stays"),
-    [(0.9, True, True), (0.7, True, True), (0.3, True, False), (0.3, False, False)],
+    ("first", "later", "live", "stays"),
+    [
+        (0.9, 0.9, True, True),
+        (0.9, 0.7, True, True),
+        (0.9, 0.3, True, False),
+        (0.9, 0.3, False, False),
+        (0.55, 0.55, False, True),
+        (0.2, 0.2, False, False),
+    ],
 )
 def test_a_prompt_that_falls_under_its_predecessor_after_the_cooldown_rolls_back(
-    verdigris, later, live, stays
+    verdigris, first, later, live, stays
 ):
     Path("verdigris.yaml").write_text("workspace: work")
     here, blue, random = workspace(), ModelVersion(base_hash="base"), Random(1)
@@ -189,7 +196,7 @@ def test_a_prompt_that_falls_under_its_predecessor_after_the_cooldown_rolls_back
         rollouts.change(1, lambda _, state: rollout.retire(state, "Cooled down.", 0), "gateway")
     else:
         store.promote(1, blue, green, "Better.")
-    rates = [(blue, 0.55)] * 500 + [(green, 0.9)] * 800 + [(green, later)] * 600
+    rates = [(blue, 0.55)] * 500 + [(green, first)] * 800 + [(green, later)] * 600
     answers = (
         Interaction(id=str(n), prompt="?", response="", model=by.name) for n, (by, _) in enumerate(rates)
     )
@@ -222,3 +229,22 @@ def test_a_goal_counts_only_while_its_checked_file_exists_and_keeps_to_the_budge
 
     model.configure(agent={"goals": {"../up.py": goal}})
     assert verdigris("cycle").status == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "tests", "block", "counts"),
+    [
+        ("double.py", [], "\nI have written the file.", False),
+        ("prices.json", [], "\nI have written the file.", False),
+        ("prices.json", [], '\n{"fig": 2}', True),
+        ("double.py", ["assert double(2) == 4"], "python\n  def double(x):\n    return 2 * x", False),
+        ("double.py", ["assert double(2) == 4"], "python\n!pip list\ndef double(x): return 2 * x", False),
+        ("double.py", ["assert double(2) == 4"], "text\ndef double(x): return 2 * x", True),
+    ],
+)
+def test_a_goals_file_must_be_readable_as_it_is_written(model, verdigris, name, tests, block, counts):
+    model.configure(suites=[], agent={"goals": {name: {"task": "Write it.", "tests": tests}}})
+    model.files = [f"```{block}\n```"]
+    assert verdigris("cycle").status == 0
+    (goal,) = json.loads(verdigris("learnt", "--json").out)["goals"]
+    assert (goal["open"] is None) == Path("work/goals", name).exists() == counts
