@@ -29,7 +29,7 @@ class AgentLayer:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._senior = _senior(settings)
         self._agent, self._reviewed = Agent(settings, store), -float("inf")
-        self._review: asyncio.Task[bool] | None = None
+        self._review: asyncio.Task[None] | None = None
         self._unattributed: dict[str, Holder] = {}
 
     def around(self, model: ChatModel, request: ChatRequest) -> tuple[ChatModel, Json]:
@@ -62,7 +62,7 @@ class AgentLayer:
             self._unattributed[completion["id"]] = holder
         return completion
 
-    async def learn(self, blue: Callable[[], tuple[ChatModel, ModelVersion] | None]) -> None:
+    async def learn(self, blues: Callable[[], list[tuple[ChatModel, ModelVersion]]]) -> None:
         """One round. What asks a model comes seldom, since it takes that model's time from users."""
         await self._attribute()
         while await asyncio.to_thread(self._agent.tick):
@@ -71,8 +71,12 @@ class AgentLayer:
         if self._review and self._review.done():
             ended, self._review, self._reviewed = self._review, None, time.monotonic()
             ended.result()
-        if not self._review and time.monotonic() - self._reviewed > _REVIEW_SECONDS and (serving := blue()):
-            self._review = asyncio.create_task(self._agent.review(*serving))
+        if not self._review and time.monotonic() - self._reviewed > _REVIEW_SECONDS and (serving := blues()):
+            self._review = asyncio.create_task(self._review_each(serving))
+
+    async def _review_each(self, blues: list[tuple[ChatModel, ModelVersion]]) -> None:
+        for model, version in blues:
+            await self._agent.review(model, version)
 
     async def _attribute(self) -> None:
         if calls := list(self._unattributed.items()):

@@ -88,7 +88,7 @@ class Gateway:
         ]
         chores.append(self._repeat(self._watch_checks, _WATCH_SECONDS, "Rollouts are held up"))
         if self._agent:
-            learn = partial(self._agent.learn, self._settled_blue)
+            learn = partial(self._agent.learn, self._settled_blues)
             chores.append(
                 self._repeat(learn, _LEARN_SECONDS, "The agent layer is not learning", patience=None)
             )
@@ -157,12 +157,11 @@ class Gateway:
         for field, route in self._routes.items():
             self.metrics.share.labels(field).set(route.rollout.state.share if route.rollout else 0)
 
-    def _settled_blue(self) -> tuple[ChatModel, ModelVersion] | None:
-        """The general one, if it is loaded and no rollout may yet replace it or take it back."""
-        route = self._routes["general"]
-        if route.rollout or not (model := self._fleet[route.blue].model):
-            return None
-        return model, route.blue or ModelVersion(base_hash=self._base_hash or "")
+    def _settled_blues(self) -> list[tuple[ChatModel, ModelVersion]]:
+        """Those that are loaded, and that no rollout may yet replace or take back."""
+        bare = ModelVersion(base_hash=self._base_hash or "")
+        blues = {route.blue for route in self._routes.values() if not route.rollout}
+        return [(model, blue or bare) for blue in blues if (model := self._fleet[blue].model)]
 
     def _base_name(self, routes: dict[str, Route]) -> str:
         known = self._base_hash

@@ -89,7 +89,9 @@ class Agent:
         behind = [
             self._settings.corrections.enabled and await self.corrections.retire(model, version),
             self._settings.memory.extract and await self.memory.extract(model, version),
-            self._settings.learning.enabled and await self.learning.review(model),
+            self._settings.learning.enabled
+            and await asyncio.to_thread(self.shelves.store.is_serving, version)  # The general BLUE alone.
+            and await self.learning.review(model),
         ]
         return any(behind)
 
