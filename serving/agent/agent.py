@@ -1,5 +1,6 @@
 """The configured stack of strategies, and the work that it needs off the request path."""
 
+import asyncio
 from typing import Self
 
 from ...core.errors import InputError
