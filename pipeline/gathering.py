@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from sqlalchemy import ColumnElement, select
+
 from ..core.files import read_record, read_records, write_record, write_records
 from ..core.live import Logged
 from ..core.prompts import proposals
 from ..core.records import Record
+from ..core.store import Store
 from ..core.tables.live import interactions
 from ..core.traffic import Traffic
 from .calibration.snapshot import has_new_labels, take_snapshot
@@ -32,7 +35,14 @@ def has_new_traffic(cycle: Cycle) -> bool:
 
 
 def _has_new_calls(cycle: Cycle) -> bool:
-    return (Traffic(cycle.workspace.store).last_change() or 0) > _mark(cycle)
+    store = cycle.workspace.store
+    return bool(store.rows(select(interactions.c.number).where(*_own_since(store, _mark(cycle))).limit(1)))
+
+
+def _own_since(store: Store, time: float) -> list[ColumnElement[bool]]:
+    """Another field's traffic must not start a specialist's cycle."""
+    own = [] if store.field == "general" else [interactions.c.field == store.field]
+    return [interactions.c.changed > time, *own]
 
 
 def gather(cycle: Cycle) -> None:
@@ -42,15 +52,11 @@ def gather(cycle: Cycle) -> None:
     if not _has_new_calls(cycle):
         return
     prompts, traffic = proposals(store), Traffic(store)
-    standing = [
-        each for each in store.standing() if each.cycle not in prompts
-    ]  # A prompt learnt from no call.
+    standing = [each for each in store.standing() if each.cycle not in prompts]  # A prompt read no call.
     since = _mark(Cycle(cycle.workspace, standing[-1].cycle, cycle.blue)) if standing else 0
     until = traffic.last_change() or 0
-    wanted = [interactions.c.changed > since]
-    if store.field != "general":
-        wanted.append(interactions.c.field == store.field)
-    write_records(gathered_file(cycle), (call for call in traffic.read(*wanted) if not call.served.has_media))
+    calls = traffic.read(*_own_since(store, since))
+    write_records(gathered_file(cycle), (call for call in calls if not call.served.has_media))
     write_record(_mark_file(cycle), _Mark(until=until))
 
 
