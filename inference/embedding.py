@@ -31,7 +31,7 @@ class Embedder:
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         """A unit vector for each of one or more texts, so that a dot product is a cosine."""
-        order = np.argsort([len(text) for text in texts])  # Like lengths need little padding.
+        order = sorted(range(len(texts)), key=lambda index: len(texts[index]))  # For little padding.
         sums: list[Vectors] = []
         for start in range(0, len(texts), _BATCH):
             states, mask = self._encode(

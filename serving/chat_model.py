@@ -18,7 +18,7 @@ class ChatError(VerdigrisError):
 
 
 class ChatModel(Protocol):
-    """The request's `model` and `stream` are not read. Cancelling a call, or closing a stream, stops its work."""
+    """It reads neither `model` nor `stream`. Cancelling a call, or closing a stream, stops its work."""
 
     async def complete(self, request: Json) -> Json:
         """A `chat.completion` object."""

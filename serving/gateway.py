@@ -160,7 +160,7 @@ class Gateway:
     def _settled_blues(self) -> list[tuple[ChatModel, ModelVersion]]:
         """Those that are loaded, and that no rollout may yet replace or take back."""
         bare = ModelVersion(base_hash=self._base_hash or "")
-        blues = {route.blue for route in self._routes.values() if not route.rollout}
+        blues = [route.blue for route in self._routes.values() if not route.rollout]
         return [(model, blue or bare) for blue in blues if (model := self._fleet[blue].model)]
 
     def _base_name(self, routes: dict[str, Route]) -> str:

@@ -37,10 +37,10 @@ def advance(
 ) -> None:
     from ..cycle import run_cycle
 
-    _report(*run_cycle(workspace, until=until, start=start, propose=propose), until, as_json=as_json)
+    report_ending(*run_cycle(workspace, until=until, start=start, propose=propose), until, as_json=as_json)
 
 
-def _report(cycle: "Cycle", outcome: "Outcome | None", until: str, *, as_json: bool = False) -> None:
+def report_ending(cycle: "Cycle", outcome: "Outcome | None", until: str, *, as_json: bool = False) -> None:
     from ...core.files import read_record
     from ...core.progress import stderr
     from ...data.pairs.report import AuditReport
@@ -115,7 +115,7 @@ def cycle(
         signal.signal(signal.SIGTERM, earlier)
     outcome = _follow(current) if wait and outcome == "rolling_out" else outcome
     with Meter(workspace, heeds_pause=False, resumable=False).running():  # A diagnosis asks the model too.
-        _report(current, outcome, "rollout")
+        report_ending(current, outcome, "rollout")
 
 
 def _follow(cycle: "Cycle") -> "Outcome | None":

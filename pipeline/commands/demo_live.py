@@ -1,6 +1,6 @@
 """The subcommand that shows a live canary."""
 
-from .cycle import _report
+from .cycle import report_ending
 from .options import DEMO, Overrides, settings_from
 
 _LIVE = ("workspace=runs/demo-live", "rollout.traffic=live", "rollout.feedback_seconds=2")
@@ -23,5 +23,5 @@ def demo_live(overrides: Overrides = None) -> None:
         send_traffic(cycle, arguments)
         Tracker(workspace).sync(running=False)
         outcome = workspace.store.cycles()[-1].outcome
-    _report(cycle, outcome, "rollout")
+    report_ending(cycle, outcome, "rollout")
     notice(f"Call it yourself: verdigris serve {' '.join(arguments[:2])}")
