@@ -20,7 +20,7 @@ from .evidence import Evidence
 from .holding import Hold
 from .replies import token_logprobs
 from .specialists import Specialist
-from .valuing import NO_OPINION, belief_in, review_request
+from .valuing import belief_in, review_request
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,9 +92,12 @@ class Contests:
         ruling = await asyncio.to_thread(rule, blind, checked)
         if len(ruling.standing) < 2:
             return Outcome(ruling, checked, next(iter(ruling.standing), None))
+        # Unread, an answer is as likely to be the right one as the question is to be in its author's field.
+        chances = {n: probabilities[answers[n].specialist.field] for n in ruling.standing}
+        priors = {n: chance / (sum(chances.values()) or 1) for n, chance in chances.items()}
         readings = await asyncio.gather(
             *(
-                asyncio.gather(*(self._read(each, body, blind[n]) for n in ruling.standing))
+                asyncio.gather(*(self._read(each, body, blind[n], priors[n]) for n in ruling.standing))
                 for each in answers
             )
         )
@@ -113,7 +116,9 @@ class Contests:
             for late in (await asyncio.wait(self._running, timeout=seconds))[1]:
                 late.cancel()
 
-    async def _read(self, reader: Answered, body: Json, answer: Interaction) -> tuple[float, Json]:
+    async def _read(
+        self, reader: Answered, body: Json, answer: Interaction, prior: float
+    ) -> tuple[float, Json]:
         """An opinion is not worth losing the answer for."""
         if model := reader.specialist.model(reader.completion["model"]):
             request = review_request(body["messages"], answer.response, logprobs=reader.logprobs)
@@ -121,9 +126,9 @@ class Contests:
                 review = await asyncio.wait_for(model.complete(request), self._settings.wait_seconds)
                 Transcript().add_completion(review)
             except (ChatError, TimeoutError):
-                return NO_OPINION, {}
-            return belief_in(answer, review), review
-        return NO_OPINION, {}
+                return prior, {}
+            return belief_in(answer, review, prior), review
+        return prior, {}
 
 
 async def _answer(

@@ -16,7 +16,7 @@ from .holding import Hold
 from .learnt import Learnt
 from .ledger import Entry, Ledger
 from .replies import KEY, Account, as_asked, completion_of, total_usage
-from .router import Destination
+from .router import Destination, fields_needed
 from .specialists import Specialist, Specialists
 
 ABSTAINED, ESCALATED = "abstained", "escalated"
@@ -40,8 +40,10 @@ class Court:
         return self.learnt.reads_logprobs(self._calibrated_as(field))
 
     def if_unsure(self, to: Destination) -> str | None:
-        """What the most probable field that has opted in does."""
-        return next(filter(None, map(self.settings.routing.unsure.get, to.fields)), None)
+        """What the most probable field that has opted in does. One asked only under `always` has no say."""
+        routing = self.settings.routing
+        own = to.fields[: fields_needed(to.probabilities, routing)]
+        return next(filter(None, map(routing.unsure.get, own)), None)
 
     def _calibrated_as(self, field: str) -> str:
         return field if field in self.settings.routing.watched else "general"

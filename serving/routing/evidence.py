@@ -24,6 +24,7 @@ from ..worker import Worker, cause_of
 
 _RECALL_SECONDS = 2
 _LONGEST_EQUALITY = 400
+_SELF_CONTAINED = frozenset(dir(builtins)) - {"input", "open"}
 
 
 class Evidence:
@@ -82,8 +83,11 @@ def python_equality(response: str) -> str | None:
         return None
     match tree:
         case ast.Compare(ops=[ast.Eq()]):
-            names = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
-            return text if names and all(hasattr(builtins, name) for name in names) else None
+            # In `id == 5` or `len(list) == 0`, the name that is not called is the user's own variable.
+            called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+            names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+            is_closed = all(name in called and name.id in _SELF_CONTAINED for name in names)
+            return text if names and is_closed else None
         case _:
             return None
 

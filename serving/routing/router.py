@@ -68,12 +68,16 @@ class Destination:
         return cls(path, {field: 1.0}, (field,))
 
 
+def fields_needed(probabilities: Mapping[str, float], settings: RoutingSettings) -> int:
+    """The fewest that are together as probable as a clear question's one."""
+    return 1 + int((np.cumsum(sorted(probabilities.values(), reverse=True)) < settings.clear).sum())
+
+
 def destination(probabilities: Mapping[str, float], settings: RoutingSettings) -> Destination:
-    """An ambiguous question goes to the fewest fields that are together as probable as a clear one's."""
     if not probabilities:
         return Destination.only("fits_none", "general")
     ranked = sorted(probabilities, key=lambda field: -probabilities[field])
-    needed = 1 + int((np.cumsum([probabilities[field] for field in ranked]) < settings.clear).sum())
+    needed = fields_needed(probabilities, settings)
     fields = ranked[: 1 if settings.fan_out == "never" else needed]
     if settings.fan_out == "always" and set(fields) & set(settings.fields):
         fields += [field for field in ranked[needed:] if field in settings.fields]

@@ -9,7 +9,6 @@ from ..chat_model import Json
 from .arbiter import agree
 from .replies import token_logprobs
 
-NO_OPINION = 0.5
 _REVIEW = "Someone answered: {answer}\nIs that right? Say yes or no."
 _REVIEW_TOKENS = 32
 _OPENING = re.compile(r"\W*(yes|no)\b", re.IGNORECASE)
@@ -26,10 +25,11 @@ def review_request(messages: list[Message], answer: str, *, logprobs: bool) -> J
     return request | {"logprobs": True} if logprobs else request
 
 
-def belief_in(answer: Interaction, review: Json) -> float:
+def belief_in(answer: Interaction, review: Json, prior: float) -> float:
     """By the review's yes or no. A small model answers the question again instead, and is read by that.
 
-    Either is as firm as the probability that the model gave to saying it.
+    Either is as firm as the probability that the model gave to saying it. The rest of the belief stays
+    at `prior`, or else a hair between two half-hearted yeses would overrule the field's own specialist.
     """
     text, logprobs = text_of(review), token_logprobs(review)
     if opening := _OPENING.match(text):
@@ -37,6 +37,6 @@ def belief_in(answer: Interaction, review: Json) -> float:
     elif any(map(str.isdigit, text)):
         approves = agree(answer, answer.model_copy(update={"response": text}))
     else:
-        return NO_OPINION
+        return prior
     firmness = math.exp(min(sum(logprobs), 0))
-    return NO_OPINION + (firmness if approves else -firmness) / 2
+    return firmness * approves + (1 - firmness) * prior

@@ -93,6 +93,9 @@ def test_only_a_bare_equality_of_built_ins_is_run():
         "max(3, 7) == 3 is false here",
         "round(2.5) = 3",
         "x == 2",
+        "id == 5",
+        "len(list) == 0",
+        "len(input()) == 0",
         "1 == 2",
         "(" * 300,
     ):
@@ -127,17 +130,17 @@ def test_the_training_weight_stays_within_its_bounds():
 @pytest.mark.parametrize(
     ("review", "belief"),
     [
-        ("Yes.", 0.9),
-        ("no, it is 7", 0.1),
-        ("3 + 4 = 7", 0.7),
-        ("3 + 4 = 8", 0.3),
-        ("Nothing comes to mind", 0.5),
+        ("Yes.", 0.95),
+        ("no, it is 7", 0.15),
+        ("3 + 4 = 7", 0.85),
+        ("3 + 4 = 8", 0.45),
+        ("Nothing comes to mind", 0.75),
     ],
 )
 def test_a_value_is_as_firm_as_the_reading(review, belief):
     logprobs = {"content": [{"logprob": math.log(0.8)}, {"logprob": math.log(0.5)}]}
     completion = {"choices": [{"message": {"content": review}, "logprobs": logprobs}]}
-    assert belief_in(answer("It is 7"), completion) == pytest.approx(belief)
+    assert belief_in(answer("It is 7"), completion, prior=0.75) == pytest.approx(belief)
 
 
 def test_mismatch_is_found_and_calibrated_confidence_raises_no_alarm():

@@ -126,6 +126,28 @@ def test_the_auction_reads_the_answers_and_never_the_answer_key(panel, until):
     ]
 
 
+def test_a_reader_that_approves_of_everything_does_not_overrule_the_likelier_field(panel):
+    maths, code = panel.promote()
+
+    def saying(name, own):
+        def say(asked):
+            panel.logprob[name] = -0.6 if "It is 6." in asked else -0.7
+            return "Yes" if "Someone" in asked else own
+
+        return say
+
+    panel.says |= {maths: saying(maths, "It is 5."), code: saying(code, "It is 6.")}
+    panel.serve(fan_out="always")
+    assert panel.ask(OPEN)["text"] == "It is 5."
+
+
+def test_a_field_that_is_asked_only_under_always_makes_no_other_abstain(panel):
+    panel.says |= dict.fromkeys(panel.promote(), "It is 6.")
+    panel.serve(fan_out="always", unsure={CODE: "abstain"})
+    assert panel.ask(OPEN)["text"] == "It is 6."
+    assert panel.ask("Run python max(44, 2)")["action"] == "abstained"
+
+
 def test_an_empty_or_refuted_answer_never_wins(panel):
     maths, code = panel.promote()
     panel.serve(fan_out="always")
