@@ -23,7 +23,6 @@ from .metrics import Metrics
 from .recorder import Recorder
 from .routing.holding import HoldingRecorder
 from .routing.layer import RoutingLayer
-from .routing.ledger import share_truth
 from .worker import Worker, cause_of
 
 _POLL_SECONDS = 0.2
@@ -130,8 +129,6 @@ class Gateway:
                 found = not id.endswith(shadow_id("")) and await self._amender.run(
                     self._traffic.add_feedback, id, feedback
                 )
-                if found and self._routing:
-                    await self._amender.run(share_truth, self.store, id, feedback)
         except Exception as error:
             raise ChatError(503, "the database did not take the feedback. Send it again.") from error
         if not found:

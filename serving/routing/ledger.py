@@ -5,15 +5,12 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import insert, select
+from sqlalchemy import insert
 
 from ...core.database import writing
-from ...core.live import Feedback
 from ...core.records import Interaction
 from ...core.store import Store
-from ...core.tables.live import interactions
 from ...core.tables.routing import contestants, routed_calls
-from ...core.traffic import Traffic
 from ..calibration.label_queue import enqueue
 from ..calibration.labels import Answer
 from ..worker import Worker
@@ -80,11 +77,3 @@ class Ledger:
             if rivals:
                 connection.execute(insert(contestants), rivals)
             enqueue(connection, open_cases, ARBITER)
-
-
-def share_truth(store: Store, id: str, feedback: Feedback) -> None:
-    """What the right answer is judges every specialist's. Whether the one shown was right judges none."""
-    shared = Feedback(reference=feedback.reference, tests=feedback.tests)
-    if shared.has_truth:
-        for row in store.rows(select(interactions.c.id).where(interactions.c.copy_of == id)):
-            Traffic(store).add_feedback(row["id"], shared)
