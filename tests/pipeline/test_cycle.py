@@ -203,11 +203,13 @@ def test_exports_carry_their_lineage_and_merged_ones_pass_the_gate_again(
         card = Path(kind, "README.md").read_text()
         assert json.loads(Path("adapter/verdigris.json").read_text())["pairs_digest"] in card
         assert "**promote**" in card
-    tokens = torch.arange(6, 30)[None]
-    merged, adapted = load_plain("merged"), load_plain(mistaken_model, "adapter")
-    torch.testing.assert_close(
-        merged(input_ids=tokens).logits, adapted(input_ids=tokens).logits, atol=0.02, rtol=0
-    )
+    merged, base = load_plain("merged").state_dict(), load_plain(mistaken_model).state_dict()
+    exact = load_plain(mistaken_model, "adapter").merge_and_unload().state_dict()
+    for name, weight in exact.items():
+        # The base, the update and their sum are each rounded to fp16, which has 11 bits.
+        rounding = 2**-11 * (base[name].abs() + (weight - base[name]).abs() + weight.abs()) + 2**-23
+        assert ((merged[name] - weight).abs() <= 1.01 * rounding).all(), name
+    assert not all(torch.allclose(merged[name], base[name], atol=0.01) for name in base)
     assert verdigris("export", "--out", "merged").status == 2
 
 

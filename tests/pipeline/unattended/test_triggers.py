@@ -97,10 +97,13 @@ def test_live_utility_that_stays_low_starts_one_training(verdigris, from_logs, i
     idle("8 of the 20")
     store = Store(Path("work/state.db"))
     blue, numbers = store.cycles()[0].blue.name, iter(range(10**6))
+    yesterday = store.clock() - 86_400  # Calls past their retention would be deleted.
 
     def serve(utilities, model=blue, field="law"):
         same = {"changed": 0, "gateway": "", "served": "", "stage": 0, "model": model, "field": field}
-        rows = [same | {"id": str(n := next(numbers)), "time": 1 + n, "utility": u} for u in utilities]
+        rows = [
+            same | {"id": str(n := next(numbers)), "time": yesterday + n, "utility": u} for u in utilities
+        ]
         with store.engine.begin() as connection:
             connection.execute(insert(interactions), rows)
 
