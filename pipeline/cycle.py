@@ -1,7 +1,5 @@
 """The cycle: logs -> check -> pairs -> train GREEN -> gate against frozen BLUE -> canary -> promote."""
 
-from typing import Literal
-
 from ..core.errors import InputError
 from ..core.files import read_record
 from ..core.progress import notice
@@ -12,9 +10,10 @@ from ..data.pairs.report import AuditReport
 from ..data.readers.paths import find_files
 from .calibration.gate import waits_for_labels
 from .calibration.refit import refit_if_changed
+from .choosing import Start, choose_cycle, rolling_out, settled_ending
 from .evolution.prompt_cycle import Proposer, begin_prompt_cycle, is_prompt_cycle, roll_back_declined_prompts
 from .forgetting import forget_expired
-from .gathering import gather, has_new_traffic
+from .gathering import gather
 from .handover import hand_over, is_live, must_wait
 from .phases.baseline import BASELINE, frozen_results
 from .phases.check import CHECK
@@ -25,15 +24,13 @@ from .phases.phase import Cycle, Phase
 from .phases.rollout import ROLLOUT, rollout_states
 from .phases.train import TRAIN
 from .routing.confidence import calibrate_green
-from .runner import PHASES, is_current, with_needs
+from .runner import PHASES, with_needs
 from .unattended.budget import Idle
 from .unattended.failures import reporting
 from .unattended.supervisor import Mode, Supervisor
-from .unattended.triggers import is_under_way, keeps_its_pairs
+from .unattended.triggers import is_under_way
 from .workspace import Workspace
 
-Start = Literal["same", "next", "new"]
-"""After a promotion, `same` shows that cycle again and `next` moves on. `new` always begins another."""
 _FOR_A_PROMPT = (BASELINE, GATE, ROLLOUT)
 
 
@@ -102,7 +99,7 @@ def run_cycle(
             cycle = (
                 begin_prompt_cycle(workspace, propose)
                 if propose
-                else _choose_cycle(workspace, start, mode, wanted)
+                else choose_cycle(workspace, start, mode, wanted)
             )
             if is_prompt_cycle(cycle):
                 wanted = [phase for phase in wanted if phase in _FOR_A_PROMPT]
@@ -111,30 +108,15 @@ def run_cycle(
                 wanted = [phase for phase in wanted if phase not in with_needs(PAIRS)]
             if not (is_under_way(cycle) or is_prompt_cycle(cycle)):
                 gather(cycle)
-            if mode == "when_due" and waiting and _settled(cycle):
+            if mode == "when_due" and waiting and settled_ending(cycle):
                 raise Idle(f"the gate of cycle {cycle.number} waits for labels. See `verdigris label`.")
-            if mode == "when_due" and (ending := _settled(cycle)):
+            if mode == "when_due" and (ending := settled_ending(cycle)):
                 raise Idle(f"cycle {cycle.number} ended as {ending}, and nothing has changed since.")
             if BASELINE in wanted:
                 frozen_results(cycle)  # A mismatch should stop the run before any work is redone.
             outcome = _turn(cycle, supervisor, wanted)
             _conclude(cycle, outcome)
     return cycle, outcome
-
-
-def rolling_out(workspace: Workspace) -> Cycle | None:
-    """The cycle whose GREEN live traffic has yet to decide on."""
-    last = workspace.store.cycles()[-1:]
-    return next((Cycle(workspace, c.number, c.blue) for c in last if c.outcome == "rolling_out"), None)
-
-
-def _settled(cycle: Cycle) -> str | None:
-    """The last cycle's outcome in words, if running it again could only repeat that."""
-    store = cycle.workspace.store
-    outcome = store.cycles()[-1].outcome
-    if outcome and all(is_current(cycle, PHASES[name]) for name in store.phases(cycle.number)):
-        return outcome.replace("_", " ")
-    return None
 
 
 def _was_rolled_back(cycle: Cycle) -> bool:
@@ -180,59 +162,3 @@ def _require_inputs(workspace: Workspace, wanted: list[Phase]) -> None:
     if BASELINE in wanted:
         workspace.suites.require_evaluation()
     _ = workspace.precision, workspace.checkpoint
-
-
-def _choose_cycle(workspace: Workspace, start: Start, mode: Mode, wanted: list[Phase]) -> Cycle:
-    store, blue = workspace.store, workspace.blue()
-    if start != "new" and (cycles := store.cycles()):
-        last = cycles[-1]
-        cycle = Cycle(workspace, last.number, last.blue)
-        live = Rollouts(store).of_cycle(last.number)
-        if live or any(deployment.cycle == last.number for deployment in store.deployments()):
-            # A cycle that has served is history, and is never written to again.
-            phases = with_needs(GATE if live else ROLLOUT)
-            unchanged = last.outcome == "promoted" and all(is_current(cycle, phase) for phase in phases)
-            goes_on = start == "same" and unchanged
-        elif is_prompt_cycle(cycle):
-            is_open = last.outcome is None or waits_for_labels(cycle)
-            goes_on = GATE in wanted and is_open and last.blue == blue and _baseline_holds(cycle)
-        else:
-            # New data after a decision is a new cycle. New training or gate settings are another try.
-            is_open = last.outcome is None or (mode == "when_due" and last.outcome == "nothing_to_learn")
-            goes_on = (
-                last.blue == blue
-                and (is_open or not _is_over(cycle, start, mode))
-                and (start == "same" or _baseline_holds(cycle))
-            )
-        if goes_on:
-            notice(f"Cycle {cycle.number} in {workspace.root}, against BLUE {cycle.blue.name}")
-            return cycle
-    cycle = Cycle(workspace, store.begin_cycle(workspace.checkpoint.name, blue).number, blue)
-    notice(f"Starting cycle {cycle.number} in {workspace.root}, against BLUE {blue.name}")
-    return cycle
-
-
-def _is_over(cycle: Cycle, start: Start, mode: Mode) -> bool:
-    """Whether a cycle that was not promoted gives way to the next."""
-    if waits_for_labels(cycle):
-        return False
-    new_answers = not (is_current(cycle, COLLECT) and is_current(cycle, CHECK))
-    if new_answers or (start == "next" and has_new_traffic(cycle)):
-        return True
-    new_pair_files = mode != "by_hand" and not is_current(cycle, PAIRS) and keeps_its_pairs(cycle)
-    if new_pair_files or mode == "by_hand":
-        return new_pair_files
-    # Small gains add up, and a suite has more tasks to add with.
-    collects = any(suite.collect for suite in cycle.workspace.settings.suites)
-    ending = _settled(cycle)
-    return bool(ending) if mode == "forced" else collects and ending == "inconclusive"
-
-
-def _baseline_holds(cycle: Cycle) -> bool:
-    """Logs grow between runs, and a scheduled job must not be stuck on a suite that has moved."""
-    try:
-        frozen_results(cycle)
-    except InputError as error:
-        notice(f"Leaving cycle {cycle.number}. {error.__cause__}")
-        return False
-    return True

@@ -12,7 +12,7 @@ from .options import DEMO, Config, Overrides, Specialist, settings_from, workspa
 
 if TYPE_CHECKING:
     from ...core.store import Outcome
-    from ..cycle import Start
+    from ..choosing import Start
     from ..evolution.prompt_cycle import Proposer
     from ..phases.phase import Cycle
     from ..workspace import Workspace
@@ -93,7 +93,8 @@ def cycle(
     overrides: Overrides = None,
 ) -> None:
     """Run a cycle if one is due, or go on with one that was interrupted. Safe from cron."""
-    from ..cycle import rolling_out, run_cycle
+    from ..choosing import rolling_out
+    from ..cycle import run_cycle
     from ..display import stdout
     from ..evolution.goals import pursue_goals
     from ..unattended.budget import Idle
