@@ -23,6 +23,12 @@ def weights_of(version: ModelVersion) -> ModelVersion:
     return with_prompt(version, None)
 
 
+def full_prompt(version: ModelVersion, core: str) -> str:
+    """All that ends the system message wherever this version answers or trains."""
+    own = version.prompt_version or ""
+    return own if core in own else f"{core}\n{own}".rstrip()
+
+
 def proposals(store: Store) -> dict[int, Proposal]:
     """By cycle. These cycles train nothing: their GREEN is BLUE's weights with another prompt."""
     rows = store.rows(select(prompts).order_by(prompts.c.cycle))

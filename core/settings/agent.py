@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from .section import Section
 
@@ -85,7 +85,9 @@ class MemorySettings(Section):
 
 
 class PromptSettings(Section):
-    core: str = Field(default="", description="Text that every version of the prompt holds word for word.")
+    core: Annotated[str, AfterValidator(str.strip)] = Field(
+        default="", description="Your fixed rules, added to the system message of every answer."
+    )
     tokens: int = Field(default=256, ge=1, description="Most tokens that evolution adds to the core.")
     candidates: int = Field(default=8, ge=0, le=64, description="Failures that the model drafts a rule from.")
 

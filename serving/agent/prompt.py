@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncGenerator
 from typing import TypeVar
 
+from ...core.prompts import full_prompt
 from ...core.records import Message, ModelVersion, Question, as_messages
 from ...data.checks.markdown import without_reasoning
 from ..chat_model import ChatModel, Json
@@ -22,9 +23,9 @@ _NO_RULE = re.compile(r"\d|^(?:The assistant|You are (?:right|correct))", re.IGN
 """A small model often retells the failure, or answers its question."""
 
 
-def prompted(question: _Q, version: ModelVersion) -> _Q:
+def prompted(question: _Q, version: ModelVersion, core: str = "") -> _Q:
     """After the caller's own system message, which stays as it is."""
-    if not (text := version.prompt_version):
+    if not (text := full_prompt(version, core)):
         return question
     return question.model_copy(update={"prompt": with_text(as_messages(question.prompt), text, "system")})
 
