@@ -1,5 +1,6 @@
 """The version of a workspace's files. Its database has a revision of its own."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -51,6 +52,8 @@ def stored_format(root: Path) -> int | None:
 
 
 def mark_format(root: Path) -> None:
-    with FileLock(root / f"{MARK}.lock"):  # Or this could overwrite the mark of a newer release.
-        if stored_format(root) != FORMAT:
-            write_record(root / MARK, Mark(format=FORMAT, release=release()))
+    """A full or read-only disk is no reason not to read, and the next run tries again."""
+    with suppress(OSError), FileLock(root / f"{MARK}.lock"):
+        if stored_format(root) != FORMAT:  # Asked again, since a newer release may have been first.
+            with suppress(InputError):
+                write_record(root / MARK, Mark(format=FORMAT, release=release()))

@@ -5,9 +5,11 @@ from pathlib import Path
 from filelock import FileLock
 from sqlalchemy import Connection, Table, func, insert, select
 
+from .cycle_lock import cycle_lock
 from .database import writing
 from .errors import InputError
 from .files import write_text
+from .formats import MARK
 from .store import Store
 from .tables import metadata
 from .traffic import Traffic
@@ -18,40 +20,71 @@ _ROWS_AT_ONCE = 2000
 
 
 def has_store(root: Path, database: str | None) -> bool:
-    return bool(database) or (root / _FILE).exists() or (root / _SIGNPOST).exists()
+    return bool(database) or (root / _FILE).exists() or (root / _SIGNPOST).exists() or _was_used(root)
+
+
+def store_place(root: Path, database: str | None) -> Path | str:
+    """Never an empty store in place of a used one: that would put the bare base back in service."""
+    if database:
+        return database
+    if earlier := _earlier_database(root):
+        raise InputError(f"{root}: its state is in {earlier}. Set database to that.")
+    if _was_used(root) and not (root / _FILE).exists():
+        raise InputError(
+            f"{root / _FILE}: it is gone, and with it the record of what serves. Restore it from a backup, "
+            "or choose another workspace."
+        )
+    return root / _FILE
 
 
 def open_store(root: Path, database: str | None) -> Store:
-    """Never an empty store in place of a used one: that would put the bare base back in service."""
-    file, signpost = root / _FILE, root / _SIGNPOST
-    earlier = signpost.read_text(encoding="utf-8").strip() if signpost.exists() else None
-    if database is None:
-        if earlier:
-            raise InputError(f"{root}: its state is in {earlier}. Set database to that.")
-        return Store(file)
-    store, has_cycles = Store(database), (root / "cycles").exists()
-    if earlier == database and has_cycles and _is_empty(store):
+    place, signpost = store_place(root, database), root / _SIGNPOST
+    if isinstance(place, Path):
+        return Store(place)
+    if _earlier_database(root) != place:
+        with FileLock(f"{signpost}.lock"):
+            return _adopt(root, place)
+    store = Store(place)
+    if _has_cycles(root) and _is_empty(store):
         raise InputError(
-            f"database: {database} is empty, though it held the state of {root}. Restore it from a backup, "
+            f"database: {place} is empty, though it held the state of {root}. Restore it from a backup, "
             f"or delete {signpost} to start afresh."
         )
-    if earlier != database:
-        with FileLock(f"{signpost}.lock"):
-            if file.exists():
-                _move(file, store)
-            elif earlier and _is_empty(store):
-                raise InputError(
-                    f"database: {database} is empty, and the state of {root} is in {earlier}. Copy it "
-                    f"with pg_dump, or delete {signpost} to start afresh."
-                )
-            if has_cycles and _is_empty(store):  # So that the next run does not take it for lost.
-                store.note("afresh", "An empty database was named for a used workspace.", "operator")
-            write_text(signpost, database + "\n")
     return store
 
 
-def _move(file: Path, target: Store) -> None:
-    source = Store(file)
+def _earlier_database(root: Path) -> str | None:
+    signpost = root / _SIGNPOST
+    return signpost.read_text(encoding="utf-8").strip() if signpost.exists() else None
+
+
+def _has_cycles(root: Path) -> bool:
+    return (root / "cycles").exists()
+
+
+def _was_used(root: Path) -> bool:
+    return (root / MARK).exists() and _has_cycles(root)
+
+
+def _adopt(root: Path, database: str) -> Store:
+    file, signpost, earlier = root / _FILE, root / _SIGNPOST, _earlier_database(root)
+    source = Store(file) if file.exists() else None  # First, so that its refusal leaves the other untouched.
+    store = Store(database)
+    if source:
+        with cycle_lock(root):  # A running cycle would go on writing to the deleted file.
+            _move(source, file, store)
+    elif earlier not in (None, database) and _is_empty(store):
+        raise InputError(
+            f"database: {database} is empty, and the state of {root} is in {earlier}. Copy it "
+            f"with pg_dump, or delete {signpost} to start afresh."
+        )
+    if _has_cycles(root) and _is_empty(store):  # So that the next run does not take it for lost.
+        store.note("afresh", "An empty database was named for a used workspace.", "operator")
+    write_text(signpost, database + "\n")
+    return store
+
+
+def _move(source: Store, file: Path, target: Store) -> None:
     if Traffic(source).running():
         raise InputError(f"{file}: a gateway is using it. Stop that before the state moves to PostgreSQL.")
     with writing(source.engine) as old, writing(target.engine) as new:

@@ -2,10 +2,12 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from verdigris.core.cycle_lock import BusyError, cycle_lock
 from verdigris.core.errors import InputError, VerdigrisError
+from verdigris.core.formats import mark_format
 from verdigris.core.live import GatewayRecord, Served
 from verdigris.core.records import Interaction, ModelVersion
-from verdigris.core.relocation import open_store
+from verdigris.core.relocation import has_store, open_store
 from verdigris.core.settings.loading import load_settings
 from verdigris.core.store import Store
 from verdigris.core.tables import metadata
@@ -85,3 +87,19 @@ def test_a_database_that_came_back_empty_is_not_taken_for_a_new_one(tmp_path, po
             open_store(tmp_path, postgres_url)
     (tmp_path / "database.txt").unlink()
     assert open_store(tmp_path, postgres_url).cycles() == open_store(tmp_path, postgres_url).cycles() == []
+
+
+def test_state_does_not_move_from_under_a_cycle(tmp_path, postgres_url):
+    used(open_store(tmp_path, None))
+    with cycle_lock(tmp_path), pytest.raises(BusyError):
+        open_store(tmp_path, postgres_url)
+    assert open_store(tmp_path, None).serving().version == FIRST
+
+
+def test_a_lost_file_is_not_taken_for_a_new_one(tmp_path):
+    mark_format(tmp_path)
+    (tmp_path / "cycles" / "1").mkdir(parents=True)
+    assert has_store(tmp_path, None)
+    with pytest.raises(InputError, match="it is gone"):
+        open_store(tmp_path, None)
+    assert not (tmp_path / "state.db").exists()
