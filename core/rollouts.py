@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable
 
-from sqlalchemy import ColumnElement, Connection, insert, select, update
+from sqlalchemy import ColumnElement, Connection, func, insert, select, update
 
 from .database import writing
 from .decisions import RolloutState
@@ -11,6 +11,7 @@ from .errors import VerdigrisError
 from .live import LiveRollout, Route
 from .records import ModelVersion
 from .store import Store
+from .tables.cycles import deployments
 from .tables.live import rollout_history, rollouts
 
 Change = Callable[[Connection, RolloutState], RolloutState]
@@ -20,6 +21,7 @@ _REQUESTS_PER_POINT = 16
 class Rollouts:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._blues: tuple[int | None, dict[str, ModelVersion | None]] = None, {"general": None}
 
     def active(self) -> dict[str, LiveRollout]:
         """By field. One is active until it is retired or rolled back."""
@@ -42,12 +44,20 @@ class Rollouts:
 
     def routes(self) -> dict[str, Route]:
         """`general` is always there, and answers every field that has no route of its own."""
-        active = self.active()
-        routes: dict[str, Route] = {}
-        for field in {"general", *active, *self._store.specialists()}:
-            serving = self._store.of_field(field).serving()
-            routes[field] = Route(blue=serving and serving.version, rollout=active.get(field))
-        return routes
+        active, blues = self.active(), self._serving()
+        return {
+            field: Route(blue=blues.get(field, blues["general"]), rollout=active.get(field))
+            for field in {*blues, *active}
+        }
+
+    def _serving(self) -> dict[str, ModelVersion | None]:
+        """Gateways ask five times a second. Deployments are only added to, so the last names them all."""
+        store = self._store
+        last = store.rows(select(func.max(deployments.c.number).label("last")))[0]["last"]
+        if last != self._blues[0]:
+            serving = {field: store.of_field(field).serving() for field in ("general", *store.specialists())}
+            self._blues = last, {field: each and each.version for field, each in serving.items()}
+        return self._blues[1]
 
     def begin(self, cycle: int, blue: ModelVersion, green: ModelVersion, state: RolloutState) -> None:
         store = self._store

@@ -2,11 +2,13 @@
 
 import copy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Select, delete, func, insert, select, update
 
 from .database import open_database, writing
 from .errors import InputError, VerdigrisError
@@ -15,6 +17,7 @@ from .tables import cycles as tables
 
 # Two suites that share no more of their problems than this count as fresh to each other.
 _FRESH_OVERLAP = 0.1
+_PAGE = 1000
 
 Outcome = Literal["promoted", "rejected", "inconclusive", "rolled_back", "nothing_to_learn", "rolling_out"]
 
@@ -80,8 +83,13 @@ class Store:
 
     def serving(self) -> Deployment | None:
         """With none, the bare base serves."""
-        if standing := self.standing():
-            return standing[-1]
+        table, undone = tables.deployments, 0
+        latest_first = select(table).where(table.c.field == self.field).order_by(table.c.number.desc())
+        with self.engine.connect() as connection, connection.execute(latest_first) as rows:
+            for row in rows.mappings():
+                undone += 1 if row["action"] == "rollback" else -1
+                if undone < 0:
+                    return Deployment.model_validate(dict(row))
         return None if self.field == "general" else self.of_field("general").serving()
 
     def specialists(self) -> list[str]:
@@ -142,9 +150,17 @@ class Store:
 
     def events(self, after: int = 0) -> list[Event]:
         """The audit trail of all fields."""
+        return list(self.trail(tables.events.c.number > after))
+
+    def trail(self, *conditions: ColumnElement[bool]) -> Iterator[Event]:
+        for row in self.paged(select(tables.events).where(*conditions), tables.events.c.number):
+            yield Event.model_validate(row, from_attributes=True)
+
+    def latest(self, *conditions: ColumnElement[bool]) -> Event | None:
         table = tables.events
-        rows = self.rows(select(table).where(table.c.number > after).order_by(table.c.number))
-        return [Event.model_validate(row) for row in rows]
+        last = select(func.max(table.c.number)).where(*conditions).correlate(None).scalar_subquery()
+        rows = self.rows(select(table).where(table.c.number == last))
+        return Event.model_validate(rows[0]) if rows else None
 
     def last_event(self) -> int:
         return self.rows(select(func.max(tables.events.c.number).label("last")))[0]["last"] or 0
@@ -183,6 +199,12 @@ class Store:
         rows = self.rows(select(tables.phases).where(tables.phases.c.cycle == cycle))
         return {row["name"]: PhaseRecord.model_validate(row) for row in rows}
 
+    def verified(self) -> dict[int, list[str]]:
+        """The names of each cycle's verified phases."""
+        cycle, name = tables.phases.c["cycle", "name"]
+        rows = self.rows(select(cycle, name).order_by(cycle, name))
+        return {number: [row["name"] for row in own] for number, own in groupby(rows, itemgetter("cycle"))}
+
     def reopen(self, cycle: int, names: list[str]) -> None:
         """Forget that these phases were done, and with them the cycle's outcome."""
         phases = tables.phases
@@ -214,3 +236,14 @@ class Store:
     def rows(self, query: Any) -> list[dict[str, Any]]:
         with self.engine.connect() as connection:
             return [dict(row) for row in connection.execute(query).mappings()]
+
+    def paged(self, query: Select[Any], number: ColumnElement[int]) -> Iterator[Row[Any]]:
+        """In the order of `number`, which it selects. A page at a time, so that no transaction stays open."""
+        page = query = query.order_by(number).limit(_PAGE)
+        while True:
+            with self.engine.connect() as connection:
+                rows = connection.execute(page).all()
+            yield from rows
+            if len(rows) < _PAGE:
+                return
+            page = query.where(number > rows[-1].number)

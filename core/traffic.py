@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from itertools import islice, takewhile
+from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, delete, func, insert, or_, select, update
-from sqlalchemy.dialects import postgresql, sqlite
 
-from .database import writing
+from .database import batches, upsert, write_in_turns, writing
 from .hashing import digest
 from .live import Feedback, GatewayRecord, Logged, Served
 from .records import Verdict
@@ -20,6 +19,7 @@ SILENCE_SECONDS = 10.0
 _OVERDUE_SECONDS = 60.0
 _PAGE = 1000
 _LOGGED = select(*interactions.c["number", "served", "feedback", "verdict", "changed"])
+_HAS_UTILITY = interactions.c.utility.is_not(None)
 
 
 class Stage(IntEnum):
@@ -32,9 +32,8 @@ class Stage(IntEnum):
 
 class Traffic:
     def __init__(self, store: Store) -> None:
-        self._engine, self._clock = store.engine, store.clock
-        dialect = postgresql if self._engine.dialect.name == "postgresql" else sqlite
-        self._insert = dialect.insert(interactions).on_conflict_do_nothing(index_elements=["id"])
+        self._store, self._engine, self._clock = store, store.engine, store.clock
+        self._insert = upsert(store.engine, interactions).on_conflict_do_nothing(index_elements=["id"])
 
     def record(self, gateway: str, calls: Sequence[Served]) -> None:
         """Durable when it returns. A call that is stored already is left as it is, so a retry is safe."""
@@ -47,6 +46,7 @@ class Traffic:
                 "gateway": gateway,
                 "field": call.interaction.field,
                 "model": call.interaction.model,
+                "problem": call.interaction.problem and call.interaction.problem[:128],
                 "user_hash": call.user and digest(call.user),
                 "session_hash": call.interaction.session and digest(call.interaction.session),
                 "copy_of": call.copy_of,
@@ -72,11 +72,11 @@ class Traffic:
 
     def add_all(self, feedback: Iterable[tuple[str, Feedback]]) -> None:
         """Many to a transaction, since each waits for the disk. Shadow copies are told nothing."""
-        waiting = iter(feedback)
-        while batch := list(islice(waiting, _PAGE)):
-            with writing(self._engine) as connection:
-                for id, each in batch:
-                    self._amend(connection, id, each)
+        write_in_turns(
+            self._engine,
+            feedback,
+            lambda connection, batch: [self._amend(connection, *each) for each in batch],
+        )
 
     def _share_truth(self, connection: Connection, id: str, feedback: Feedback | None) -> None:
         """What the right answer is, unlike whether this one was right, also judges its unseen copies."""
@@ -98,11 +98,8 @@ class Traffic:
         return next(self.read(interactions.c.id == id), None)
 
     def read(self, *conditions: ColumnElement[bool]) -> Iterator[Logged]:
-        """In the order of storing, a page at a time, so that no transaction stays open."""
-        query, last = _LOGGED.where(*conditions).order_by(interactions.c.number).limit(_PAGE), 0
-        while rows := self._all(query.where(interactions.c.number > last)):
-            yield from map(_logged, rows)
-            last = rows[-1].number
+        """In the order of storing."""
+        return map(_logged, self._store.paged(_LOGGED.where(*conditions), interactions.c.number))
 
     def last_change(self) -> float | None:
         return self._all(select(func.max(interactions.c.changed)))[0][0]
@@ -160,9 +157,24 @@ class Traffic:
         return ready
 
     def fields_in(self, rollout: int) -> list[str]:
-        """One look at the index for each. DISTINCT would read every call, at every step of the rollout."""
+        return self._fields(interactions.c.rollout == rollout)
+
+    def fields_judged(self, model: str) -> list[str]:
+        """Those in which this version has an answer with a utility."""
+        return self._fields(interactions.c.model == model, _HAS_UTILITY)
+
+    def utilities(self, model: str, field: str, ends: int) -> list[tuple[float, float]]:
+        """Time and utility, oldest first, of this version's first `ends` judged answers and its last."""
+        columns = interactions.c
+        query = select(columns.time, columns.utility, columns.number).limit(ends)
+        query = query.where(columns.model == model, columns.field == field, _HAS_UTILITY)
+        first, last = (self._all(query.order_by(order)) for order in (columns.time, columns.time.desc()))
+        return list({number: (time, utility) for time, utility, number in (*first, *last[::-1])}.values())
+
+    def _fields(self, *conditions: ColumnElement[bool]) -> list[str]:
+        """One look at an index for each. DISTINCT would read every call."""
         column, fields = interactions.c.field, list[str]()
-        first = select(column).where(interactions.c.rollout == rollout).order_by(column).limit(1)
+        first = select(column).where(*conditions).order_by(column).limit(1)
         while found := self._all(first.where(column > fields[-1]) if fields else first):
             fields.append(found[0].field)
         return fields
@@ -203,6 +215,14 @@ def calls_of(
         (before, lambda: columns.time < before),
     )
     return [condition() for given, condition in conditions if given is not None]
+
+
+def stored_ids(connection: Connection, ids: Iterable[str]) -> set[str]:
+    """Those that are there. Ask under `writing` before storing a copy: one of a deleted call would stay."""
+    column = interactions.c.id
+    return {
+        id for batch in batches(ids) for id in connection.scalars(select(column).where(column.in_(batch)))
+    }
 
 
 def shadow_id(id: str) -> str:

@@ -52,6 +52,8 @@ def fill(root: Path, calls: int) -> Store:
     now = store.clock()
     began = (now - _KEPT_DAYS * DAY) // DAY * DAY - DAY
     _run_cycles(store, calls // _CALLS_TO_A_CYCLE)
+    for cycle in store.cycles():
+        (root / "cycles" / str(cycle.number)).mkdir(parents=True)
     traffic = _MadeTraffic(calls, Rollouts(store).active()["general"].number)
     indexes = [index for table in (interactions, routed_calls) for index in table.indexes]
     with store.engine.begin() as connection:
@@ -123,6 +125,7 @@ class _MadeTraffic:
                 "gateway": "stopped",
                 "field": field,
                 "model": self._names[side],
+                "problem": exchange["problem"],
                 "user_hash": self._hash(self._user),
                 "session_hash": self._session_hash,
                 "served": orjson.dumps(served).decode(),

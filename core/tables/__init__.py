@@ -5,4 +5,4 @@ from .schema import metadata
 
 __all__ = ["REVISION", "agent", "calibration", "cycles", "live", "metadata", "routing", "schedule"]
 
-REVISION = "2"
+REVISION = "3"

@@ -1,6 +1,6 @@
 """Tables of cycles and of the versions that they deploy."""
 
-from sqlalchemy import JSON, Column, Float, Integer, LargeBinary, String, Table, Text
+from sqlalchemy import JSON, Column, Float, Index, Integer, LargeBinary, String, Table, Text
 
 from .schema import SERIAL, metadata
 
@@ -28,6 +28,7 @@ events = Table(
     Column("actor", Text, nullable=False),
     Column("cycle", Integer),
     Column("reason", Text, nullable=False),
+    Index("ix_events_action", "action", "number"),
     sqlite_autoincrement=True,
 )
 
@@ -72,4 +73,5 @@ assertions = Table(
     Column("claim", Text, nullable=False),
     Column("origin", Text),
     Column("time", Float, nullable=False),
+    Index("ix_assertions_origin", "origin", postgresql_using="hash"),  # A B-tree refuses a long path.
 )

@@ -1,8 +1,25 @@
 """Tables of the gateway's traffic and rollouts."""
 
-from sqlalchemy import JSON, Boolean, Column, Float, Index, Integer, String, Table, Text, column
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    ColumnElement,
+    Float,
+    Index,
+    Integer,
+    String,
+    Table,
+    Text,
+    column,
+)
 
 from .schema import SERIAL, metadata
+
+
+def _partial(name: str, *columns: str, where: ColumnElement[bool]) -> Index:
+    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
+
 
 interactions = Table(
     "interactions",
@@ -24,25 +41,15 @@ interactions = Table(
     Column("utility", Float),  # Null unless a check or the truth decided it.
     Column("rollout", Integer),  # Set where it is evidence in one.
     Column("stage", Integer, nullable=False),
+    Column("problem", String(128)),
     Index("ix_interactions_unheard", "rollout", "stage", "time"),
-    Index(
-        "ix_interactions_fields",
-        "rollout",
-        "field",
-        sqlite_where=column("rollout").is_not(None),
-        postgresql_where=column("rollout").is_not(None),
-    ),
-    Index(
-        "ix_interactions_unchecked",
-        "number",
-        sqlite_where=column("verdict").is_(None),
-        postgresql_where=column("verdict").is_(None),
-    ),
-    Index(
-        "ix_interactions_copies",
-        "copy_of",
-        sqlite_where=column("copy_of").is_not(None),
-        postgresql_where=column("copy_of").is_not(None),
+    Index("ix_interactions_problem", "problem", "number"),
+    _partial("ix_interactions_fields", "rollout", "field", where=column("rollout").is_not(None)),
+    _partial("ix_interactions_unchecked", "number", where=column("verdict").is_(None)),
+    _partial("ix_interactions_copies", "copy_of", where=column("copy_of").is_not(None)),
+    _partial("ix_interactions_feedback", "changed", where=column("feedback").is_not(None)),
+    _partial(
+        "ix_interactions_utility", "model", "field", "time", "utility", where=column("utility").is_not(None)
     ),
     sqlite_autoincrement=True,
 )

@@ -25,6 +25,7 @@ routed_calls = Table(
     Column("confidence", Float),  # Null unless the answer that was given has a calibrated one.
     Column("checkable", Boolean, nullable=False),  # The request came with a reference or tests.
     Index("ix_routed_calls_field", "field", "number"),
+    Index("ix_routed_calls_tally", "field", "path", "verdict", "action"),
     sqlite_autoincrement=True,
 )
 
