@@ -77,9 +77,13 @@ def field_name(spelling: str) -> str:
     return re.sub(r"[\s_-]+", "_", spelling.strip().lower())
 
 
+def unknown_field(name: str, fields: Fields) -> str:
+    return f'unknown field "{name}". {suggestion(name, fields)} New ones go under "fields:".'
+
+
 def policy_for(name: str, fields: Fields) -> FieldPolicy:
     if name not in fields:
-        raise InputError(f'unknown field "{name}". {suggestion(name, fields)} New ones go under "fields:".')
+        raise InputError(unknown_field(name, fields))
     return fields[name]
 
 

@@ -19,8 +19,6 @@ from .mining import Mine
 from .overlap import HeldOut
 from .report import AuditReport
 
-__all__ = ["AuditReport", "build_pairs"]
-
 REPLAY_WEIGHT = 0.5
 
 

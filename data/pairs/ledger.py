@@ -18,6 +18,9 @@ _LISTED_PER_REASON = 1000
 _TABLE = """CREATE TABLE pairs (
     key BLOB UNIQUE, chosen_sorts_first INT, standing INT, field TEXT, source TEXT, weight REAL,
     chosen_size INT, rejected_size INT, unjudged INT, plain INT, with_tools INT, shape TEXT, record TEXT)"""
+_INSERT = """INSERT OR IGNORE INTO pairs VALUES (
+    :key, :chosen_sorts_first, 1, :field, :source, :weight,
+    :chosen_size, :rejected_size, :unjudged, :plain, :with_tools, :shape, :record)"""
 
 
 class Ledger:
@@ -38,22 +41,21 @@ class Ledger:
         pair = outcome.pair
         chosen, rejected = flat(pair.chosen), flat(pair.rejected)
         key = short_hash(prompt_key(pair).hex(), *sorted((chosen, rejected)))
-        unjudged = "unknown" in (outcome.chosen, outcome.rejected)
-        row = (
-            *(
-                key,
-                chosen < rejected,
-                pair.field,
-                pair.source,
-                pair.weight,
-                len(chosen),
-                len(rejected),
-                unjudged,
-            ),
-            *(is_plain(pair), bool(pair.tools), _shape(pair), pair.model_dump_json(exclude_defaults=True)),
-        )
-        insert = "INSERT OR IGNORE INTO pairs VALUES (?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        if self._database.execute(insert, row).rowcount:
+        row = {
+            "key": key,
+            "chosen_sorts_first": chosen < rejected,
+            "field": pair.field,
+            "source": pair.source,
+            "weight": pair.weight,
+            "chosen_size": len(chosen),
+            "rejected_size": len(rejected),
+            "unjudged": "unknown" in (outcome.chosen, outcome.rejected),
+            "plain": is_plain(pair),
+            "with_tools": bool(pair.tools),
+            "shape": _shape(pair),
+            "record": pair.model_dump_json(exclude_defaults=True),
+        }
+        if self._database.execute(_INSERT, row).rowcount:
             self.kept += 1
             self._redactions.update(outcome.redactions)
         else:

@@ -13,6 +13,7 @@ from itertools import pairwise
 
 from ...core.records import Question, as_messages
 from ..readers.problems import is_declared
+from ..readers.values import shown
 
 Words = tuple[str, ...]
 Shingle = tuple[str, str]
@@ -136,8 +137,8 @@ def _core(turns: list[Words], problems_with_turn: Counter[Words]) -> Words:
 
 
 def _name(question: Question) -> str:
-    return str(
+    return (
         getattr(question, "id", None)
         or question.problem
-        or f"{as_messages(question.prompt)[-1]['content']!r:.80}"
+        or shown(as_messages(question.prompt)[-1]["content"])
     )

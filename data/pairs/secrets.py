@@ -2,48 +2,29 @@
 
 import re
 from collections import Counter
-from typing import Any, TypeVar
+from typing import Any
 
-from ...core.records import Pair, Text
+from ...core.records import Pair
 from ..readers.secrets import PLACEHOLDER, redact_text
 from ..readers.values import strings_in
 
-T = TypeVar("T")
-
-_SEARCHED = (
-    "prompt",
-    "chosen",
-    "rejected",
-    "tools",
-    "reference",
-    "tests",
-    "json_schema",
-    "problem",
-    "origin",
-)
 _SHORTEST_REPEAT = 8
 _MOST_REPEATS = 1000
 """Each costs a pass over the text. Secrets beyond these are still replaced wherever a pattern finds them."""
 
 
 def redact_pair(pair: Pair) -> tuple[Pair, Counter[str]]:
-    """The pair without its secrets, and how many of each kind it had."""
-    parts, kinds = _redact_all({key: value for key in _SEARCHED if (value := getattr(pair, key))})
-    return pair.model_copy(update=parts) if kinds else pair, Counter(kinds)
+    """The pair without its secrets, and how many of each kind it had.
 
-
-def redact_prompt(prompt: Text) -> Text:
-    return _redact_all(prompt)[0]
-
-
-def _redact_all(value: T) -> tuple[T, list[str]]:
-    """A secret that shows itself in one place is also replaced where it stands bare in another."""
-    kinds = redact_text("\n\0".join(strings_in(value)))[1]
+    A secret that shows itself in one place is also replaced where it stands bare in another.
+    """
+    parts = {key: value for key, value in vars(pair).items() if value and key != "field"}
+    kinds = redact_text("\n\0".join(strings_in(parts)))[1]
     if not kinds:
-        return value, []
+        return pair, Counter()
     repeats = sorted(filter(_is_distinctive, kinds), key=len, reverse=True)[:_MOST_REPEATS]
     bare = re.compile("|".join(map(re.escape, repeats)) or "(?!)")
-    return _redacted(value, bare), list(kinds.values())
+    return pair.model_copy(update=_redacted(parts, bare)), Counter(kinds.values())
 
 
 def _is_distinctive(secret: str) -> bool:

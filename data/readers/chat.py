@@ -1,12 +1,11 @@
 """Chat messages in their several spellings, brought to OpenAI's shape with text content."""
 
 import re
-from os.path import commonprefix
 from typing import Any
 
 from ...core.records import Message, Text
 from .set_aside import BadRecordError
-from .values import decoded, is_absent, label
+from .values import decoded, is_absent, label, shown
 
 _ROLES = {
     **{role: role for role in ("system", "user", "assistant", "tool")},
@@ -58,12 +57,16 @@ def _role(message: Message) -> str:
 
 def read_message(given: Message) -> Message:
     if _role(given) not in _ROLES:
-        raise BadRecordError(f'unknown role "{_role(given):.40}". Use system, user, assistant or tool.')
-    content = given.get("content", given.get("value"))
+        role = shown(given.get("role") or given.get("from"))
+        raise BadRecordError(f"unknown role {role}. Use system, user, assistant or tool.")
+    # A stored completion has a message's parts under a key of their own.
+    content = given.get("content_parts") or given.get("content", given.get("value"))
     message = {
         "role": _ROLES[_role(given)],
         "content": content_text(content or given.get("refusal") or content),
     }
+    if isinstance(call := given.get("function_call"), dict):
+        message["tool_calls"] = [{"type": "function", "function": call}]
     return message | {key: given[key] for key in _KEPT_KEYS if given.get(key)}
 
 
@@ -74,16 +77,19 @@ def content_text(content: Any) -> str:
         return "\n".join(map(content_text, content))
     if not isinstance(content, dict):
         return label(content) or ""
-    text = content.get("text", content.get("refusal"))
+    text = content.get("refusal") or content.get("text")
     if not isinstance(text, str):
-        raise BadRecordError(
-            f'a message holds "{content.get("type")!s:.40}" content. Only text can be trained on.'
-        )
+        raise not_text(content.get("type"))
     return text
 
 
+def not_text(kind: Any) -> BadRecordError:
+    return BadRecordError(f"the record holds {shown(kind)} content. Only text can be trained on.")
+
+
 def shared_start(first: str, second: str) -> str:
-    return commonprefix([first, second])  # noqa: RUF071 (by character is what is wanted)
+    differences = (at for at, (ours, theirs) in enumerate(zip(first, second, strict=False)) if ours != theirs)
+    return first[: next(differences, len(second))]
 
 
 def is_blank(text: Text) -> bool:

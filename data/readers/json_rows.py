@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, TextIO
 
 from pydantic_core import from_json
 
 from .row import MAX_RECORD_CHARACTERS, NOT_UTF8, TOO_LARGE, Row, is_utf8
 from .set_aside import BadRecordError
+from .values import plain_key
 
 _ARRAY = re.compile(r"\s*\[\s*(?:[{\]]|$)")
 # An object left open on its first line, unless the next line starts a record: then the first is just damaged.
@@ -26,23 +27,26 @@ _ENVELOPES = {
     "data": (),
     "records": (),
 }
+# An object with one of these is a record, whatever lists it holds.
+_RECORD_KEYS = {"id", "prompt", "response", "chosen", "messages", "conversations", "request", "question"}
 
 
-def json_rows(file: TextIO, head: str) -> Iterator[Row]:
-    if _ARRAY.match(head) or _INDENTED.match(head):
-        return _Document(file).rows()
-    return _line_rows(file)
+def json_rows(file: TextIO, head: str, their_keys: Collection[str] = ()) -> Iterator[Row]:
+    head = head.replace("\r", "\n")
+    records = _Document(file).records() if _ARRAY.match(head) or _INDENTED.match(head) else _lines(file)
+    record_keys = {*_RECORD_KEYS, *map(plain_key, their_keys)}
+    return (row for text, place in records for row in _parse(text, place, record_keys))
 
 
-def _line_rows(file: TextIO) -> Iterator[Row]:
+def _lines(file: TextIO) -> Iterator[tuple[str, str]]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_RECORD_CHARACTERS), ""), start=1):
         if len(line) == MAX_RECORD_CHARACTERS:
             raise BadRecordError(f"line {number}: {TOO_LARGE}")
         if text := line.lstrip("\ufeff").strip().removesuffix(","):
-            yield from _parse(text, f"line {number}")
+            yield text, f"line {number}"
 
 
-def _parse(text: str, place: str) -> list[Row]:
+def _parse(text: str, place: str, record_keys: set[str]) -> list[Row]:
     if not is_utf8(text):
         return [Row(place, {}, NOT_UTF8)]
     try:
@@ -50,17 +54,19 @@ def _parse(text: str, place: str) -> list[Row]:
     except ValueError as error:
         cause = str(error).replace(" at line 1 column", " at column")
         return [Row(place, {}, f"not valid JSON ({cause}). Repair the record or remove it.")]
-    return _unwrap(value, place)
+    return _unwrap(value, place, record_keys)
 
 
-def _unwrap(value: Any, place: str) -> list[Row]:
+def _unwrap(value: Any, place: str, record_keys: set[str]) -> list[Row]:
     if not isinstance(value, dict):
         return [Row(place, {}, 'not a JSON object. Write each record as {"key": value, ...}.')]
     key = next((key for key in _ENVELOPES if isinstance(value.get(key), list)), None)
-    if key is None or not value.keys().isdisjoint(("prompt", "response", "id")):
+    if key is None or not record_keys.isdisjoint(map(plain_key, value)):
         return [Row(place, value)]
     inherited = {name: value[name] for name in _ENVELOPES[key] if name in value}
-    rows = (row for index, item in enumerate(value[key]) for row in _unwrap(item, f"{key}[{index}]"))
+    rows = (
+        row for index, item in enumerate(value[key]) for row in _unwrap(item, f"{key}[{index}]", record_keys)
+    )
     return [row._replace(values=inherited | row.values) if row.values else row for row in rows]
 
 
@@ -73,7 +79,7 @@ class _Document:
         self._at = 0
         self._line = 1
 
-    def rows(self) -> Iterator[Row]:
+    def records(self) -> Iterator[tuple[str, str]]:
         in_array = False
         while character := self._next_character():
             if character == "[]"[in_array]:
@@ -81,7 +87,7 @@ class _Document:
                 self._advance(self._at + 1)
             else:
                 end = self._end_of_value()
-                yield from _parse(self._text[self._at : end], f"line {self._line}")
+                yield self._text[self._at : end], f"line {self._line}"
                 self._advance(end)
         if in_array:
             raise BadRecordError(f'line {self._line}: the array has no closing "]". Was the file cut short?')

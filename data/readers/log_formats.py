@@ -7,7 +7,7 @@ from .chat import read_text
 from .gsm8k import is_model_solutions, model_solutions
 from .mlflow_traces import is_trace, read_trace
 from .openai_batches import is_batch_result
-from .openai_logs import body_of, read_exchange, read_replies, read_request, without_blanks
+from .openai_logs import body_of, is_response, read_exchange, read_request, unpaged, without_blanks
 from .preferences import is_pair
 from .row import ATTEMPT, Values
 from .set_aside import BadRecordError
@@ -41,9 +41,7 @@ def _restated(values: Values, batch_request: Callable[[str | None], Values]) -> 
             "this is a preference pair, not an answer. Give it to `verdigris pairs` in a pair file."
         )
     if not is_absent(values.get("prompt")):
-        # Only a parsed object counts: as text, the same JSON could be a model's answer.
-        replies = read_replies(response) if isinstance(response := values.get("response"), dict) else []
-        return [reply | {"prompt": values["prompt"]} for reply in replies] or None
+        return _beside_prompt(values)
     if is_trace(values):
         return read_trace(values)
     if is_model_solutions(values):
@@ -52,16 +50,34 @@ def _restated(values: Values, batch_request: Callable[[str | None], Values]) -> 
         return _exchange(batch_request(label(values["custom_id"])), values)
     if request := body_of(values.get("request")) or body_of(values.get("body")):
         return _exchange(request, values)
-    turns = values.get("messages") or values.get("conversations")
-    if not is_absent(turns):
-        if "response" in values or "choices" in values:
-            return _exchange(
-                values | {"messages": read_text(turns, "messages")}, {"response": values} | values
-            )
-        return [_conversation(values | {"messages": read_text(turns, "messages")})]
-    if "choices" in values:
-        raise BadRecordError('a response with no request. Log both, as {"request": ..., "response": ...}.')
+    return _side_by_side(values)
+
+
+def _beside_prompt(values: Values) -> list[Values] | None:
+    if "completion" in values and "response" not in values:  # TRL's name for it.
+        return [{"prompt": values["prompt"], "response": values["completion"]}]
+    # Only a parsed object counts: as text, the same JSON could be a model's answer.
+    if isinstance(response := values.get("response"), dict):
+        return read_exchange({"prompt": values["prompt"]}, response) or None
     return None
+
+
+def _side_by_side(values: Values) -> list[Values] | None:
+    """The keys of a request, in one record with those of its response."""
+    is_reply = "choices" in values or is_response(values)
+    if not is_absent(turns := values.get("messages") or values.get("conversations")):
+        values = values | {"messages": read_text(unpaged(turns), "messages")}
+        if not is_reply and "response" not in values:
+            return [_conversation(values)]
+    elif is_absent(values.get("input")):
+        if is_reply:
+            raise BadRecordError(
+                'a response with no request. Log both, as {"request": ..., "response": ...}.'
+            )
+        return None
+    elif not (is_reply or is_response(body_of(values.get("response")))):
+        return None
+    return _exchange(values, {"response": values} | values)
 
 
 def _exchange(request: Values, values: Values) -> list[Values]:

@@ -5,10 +5,10 @@ from typing import Any
 from pydantic_core import from_json
 
 from .chat import is_message, read_answer
-from .openai_logs import objects_in, read_exchange, read_replies, read_request, without_blanks
+from .openai_logs import answers_to, body_of, read_exchange, read_replies, read_request, without_blanks
 from .row import Values
 from .set_aside import BadRecordError
-from .values import decoded, dig, found_keys, strings_in
+from .values import decoded, dig, found_keys, objects_in, strings_in
 
 _INPUT_NAMES = ("question", "query", "user_input", "message", "text", "inputs")
 _OUTPUT_NAMES = ("response", "answer", "output", "content", "text", "result")
@@ -74,13 +74,15 @@ def _model_call(spans: list[Values], outputs: Any) -> list[Values]:
 
 
 def _whole_call(inputs: Any, outputs: Any) -> list[Values]:
+    if isinstance(inputs, dict):  # An agent's `predict` takes the whole request as one argument.
+        inputs = body_of(inputs.get("request")) or inputs
     asked = read_request(inputs) if isinstance(inputs, dict) else {"prompt": inputs}
     if not asked["prompt"] and isinstance(inputs, dict):
         asked["prompt"] = _only_text(inputs, _INPUT_NAMES, "inputs")
     if not isinstance(outputs, dict) or is_message(outputs):
         return [asked | {"response": outputs}]
     replies = read_replies(outputs) or [{"response": _only_text(outputs, _OUTPUT_NAMES, "outputs")}]
-    return [asked | without_blanks(reply) for reply in replies]
+    return answers_to(asked, replies)
 
 
 def _only_text(values: Values, usual_names: tuple[str, ...], what: str) -> Any:

@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from ...core.records import Message
-from .chat import content_text, is_message
+from .chat import is_message, not_text
+from .openai_items import input_messages, read_output
 from .row import Values
 from .set_aside import BadRecordError
-from .values import decoded, dig, is_absent, label
+from .values import decoded, dig, is_absent, label, objects_in
 
 _METADATA_KEYS = ("field", "problem", "reference", "tests", "session")
+# A stored response repeats these, and the API gives only the messages of its request.
+_REPEATED = ("metadata", "instructions", "tools", "text", "previous_response_id", "conversation", "prompt")
 
 
 def body_of(call: Any) -> Values:
@@ -18,55 +20,48 @@ def body_of(call: Any) -> Values:
     return body if isinstance(body, dict) else {}
 
 
-def objects_in(value: Any) -> list[Values]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+def unpaged(value: Any) -> Any:
+    """The API lists a stored call's messages as `{"object": "list", "data": [...]}`."""
+    if not (isinstance(value, dict) and isinstance(value.get("data"), list)):
+        return value
+    if value.get("has_more"):
+        raise BadRecordError('the messages are one page of several ("has_more"). Log all of them.')
+    return value["data"]
 
 
 def read_request(request: Values) -> Values:
     """The prompt, and whatever else the request says about a right answer."""
-    prompt = request.get("messages") or request.get("input") or request.get("prompt")
-    if isinstance(prompt, list) and len(prompt) == 1 and not isinstance(prompt[0], dict):
-        prompt = prompt[0]  # A batch of one, as completions and LangChain allow.
-    if request.get("previous_response_id"):
-        raise BadRecordError(
-            "the request continues a conversation that it does not hold. Log the whole input."
-        )
-    if isinstance(prompt, list):
-        prompt = [_as_message(item) for item in prompt if dig(item, "type") != "reasoning"]
-    if prompt and (instructions := request.get("instructions") or request.get("system")):
-        turns = prompt if isinstance(prompt, list) else [{"role": "user", "content": prompt}]
-        prompt = [{"role": "system", "content": instructions}, *turns]
     return {key: dig(request, f"metadata.{key}") for key in _METADATA_KEYS} | {
-        "prompt": prompt,
+        "prompt": _prompt(request),
         "model": request.get("model"),
-        "tools": [_as_tool(tool) for tool in objects_in(request.get("tools"))],
+        "tools": request.get("tools") or request.get("functions"),
         "json_schema": dig(request, "response_format.json_schema.schema")
         or dig(request, "text.format.schema"),
     }
 
 
-def _as_tool(tool: Values) -> Values:
-    if "function" in tool or "name" not in tool:
-        return tool
-    return {"type": "function", "function": {key: value for key, value in tool.items() if key != "type"}}
+def _prompt(request: Values) -> Any:
+    if request.get("previous_response_id") or (
+        request.get("input") and (request.get("conversation") or dig(request, "prompt.id"))
+    ):
+        raise BadRecordError(
+            "the request builds on a conversation or a prompt that the server keeps. Log the whole input."
+        )
+    prompt = unpaged(request.get("messages") or request.get("input") or request.get("prompt"))
+    if isinstance(prompt, list) and len(prompt) == 1 and not isinstance(prompt[0], dict):
+        prompt = prompt[0]  # A batch of one, as completions and LangChain allow.
+    if prompt and (system := request.get("instructions") or request.get("system")):
+        opening = (
+            system if any(map(is_message, objects_in(system))) else [{"role": "system", "content": system}]
+        )
+        prompt = [*opening, *(prompt if isinstance(prompt, list) else [{"role": "user", "content": prompt}])]
+    return input_messages(prompt) if isinstance(prompt, list) else prompt
 
 
-def _as_call(item: Values) -> Values:
-    function = {"name": item.get("name"), "arguments": item.get("arguments")}
-    return {"id": item.get("call_id"), "type": "function", "function": function}
-
-
-def _as_message(item: Any) -> Message:
-    """The Responses API has items where chat completions have messages."""
-    match dig(item, "type") if isinstance(item, dict) and not is_message(item) else None:
-        case "function_call":
-            return {"role": "assistant", "content": "", "tool_calls": [_as_call(item)]}
-        case "function_call_output":
-            return {"role": "tool", "content": item.get("output"), "tool_call_id": item.get("call_id")}
-        case "human" | "ai" | "system" | "tool" as role:
-            return item | {"role": role}
-        case _:
-            return item
+def is_response(values: Values) -> bool:
+    """Of the Responses API."""
+    items = objects_in(values.get("output"))
+    return values.get("object") == "response" or any("type" in item for item in items)
 
 
 def read_replies(response: Values, error: Any = None) -> list[Values]:
@@ -80,34 +75,35 @@ def read_replies(response: Values, error: Any = None) -> list[Values]:
         return [details | {"response": label(dig(error, "message") or error), "finish_reason": "error"}]
     if choices := objects_in(response.get("choices")):
         return [details | _choice(choice) for choice in choices]
-    if response.get("object") == "response" or any(
-        "type" in item for item in objects_in(response.get("output"))
-    ):
-        return [details | _output(response)]
-    return []
+    return [details | read_output(response)] if is_response(response) else []
 
 
 def _choice(choice: Values) -> Values:
     message = choice.get("message")
     if not isinstance(message, dict) and "text" not in choice:
         raise BadRecordError('a choice has no "message". Log the whole response, not the chunks of a stream.')
-    answer = {"role": "assistant"} | message if isinstance(message, dict) else choice["text"]
-    return {"response": answer, "finish_reason": choice.get("finish_reason")}
-
-
-def _output(response: Values) -> Values:
-    items = objects_in(response.get("output"))
-    finished = response.get("status") in (None, "completed")
+    if dig(message, "audio") and not dig(message, "content"):
+        raise not_text("audio")
     return {
-        "response": content_text([item.get("content") for item in items if item.get("type") == "message"]),
-        "tool_calls": [_as_call(item) for item in items if item.get("type") == "function_call"],
-        "finish_reason": "stop" if finished else dig(response, "incomplete_details.reason") or "error",
+        "response": {"role": "assistant"} | message if isinstance(message, dict) else choice["text"],
+        "refused": bool(dig(message, "refusal")),
+        "finish_reason": choice.get("finish_reason"),
     }
 
 
 def read_exchange(request: Values, response: Values, error: Any = None) -> list[Values]:
-    asked = read_request(request)
-    return [asked | without_blanks(reply) for reply in read_replies(response, error)]
+    if not (replies := read_replies(response, error)):
+        return []
+    repeated = {key: response[key] for key in _REPEATED if response.get(key) and not request.get(key)}
+    return answers_to(read_request(request | repeated), replies)
+
+
+def answers_to(asked: Values, replies: list[Values]) -> list[Values]:
+    # The API lets a refusal ignore the schema. As a fault, it would make a pair that teaches compliance.
+    return [
+        asked | without_blanks(reply) | ({"json_schema": None} if reply.get("refused") else {})
+        for reply in replies
+    ]
 
 
 def without_blanks(values: Values) -> Values:

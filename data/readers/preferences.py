@@ -8,7 +8,7 @@ from pathlib import Path
 from ...core.fields import DEFAULT_FIELDS, Fields, field_name, policy_for
 from ...core.records import Message, Pair, Text, as_messages
 from ...core.settings.pairs import LogSettings
-from .chat import is_blank, read_answer, read_text, shared_start
+from .chat import is_blank, not_text, read_answer, read_text, shared_start
 from .paths import find_files
 from .row import Values
 from .rows import convert_rows, read_rows
@@ -75,6 +75,8 @@ def _pair(values: Values, place: str, default_field: str, fields: Fields) -> Pai
     for side in ("chosen", "rejected"):
         if side not in values:
             raise missing_key(side, values)
+    if any(not is_absent(values.get(key)) and decoded(values[key]) for key in ("image", "images")):
+        raise not_text("image")
     stated = _stated_prompt(values)
     read_side = read_answer if DETAILS in values and isinstance(stated, str) else read_text
     chosen, rejected = (read_side(values[side], side) for side in ("chosen", "rejected"))

@@ -1,5 +1,7 @@
 """Problem names for questions that come without one."""
 
+import unicodedata
+
 from ...core.hashing import digest
 from ...core.records import Text, as_messages
 
@@ -9,7 +11,10 @@ _PREFIX = "text-"
 def problem_of(prompt: Text) -> str:
     """The same question gets the same name in any file, whatever its case, spacing and system prompt."""
     turns = (message["content"] for message in as_messages(prompt) if message["role"] != "system")
-    return _PREFIX + digest(*(" ".join(turn.casefold().split()) for turn in turns))[:16]
+    return (
+        _PREFIX
+        + digest(*(" ".join(unicodedata.normalize("NFC", turn).casefold().split()) for turn in turns))[:16]
+    )
 
 
 def is_declared(problem: str | None) -> bool:

@@ -8,7 +8,7 @@ from ...core.records import ItemResult, Prediction
 from .row import Values
 from .rows import convert_rows, read_rows
 from .set_aside import BadRecordError
-from .values import is_absent, known_field, label, validated, with_plain_keys
+from .values import is_absent, known_field, label, shown, validated, with_plain_keys
 
 Unstated = dict[str, set[str]]
 """For each failed call, what it left unsaid about its item."""
@@ -91,7 +91,7 @@ def _result(values: Values, fields: Fields) -> ItemResult:
     elif "contradictions" in values:
         found = values["contradictions"]
         if not isinstance(found, int | float | list):
-            raise BadRecordError(f'"contradictions" is {found!r:.60}. Write a count or a list.')
+            raise BadRecordError(f'"contradictions" is {shown(found)}. Write a count or a list.')
         values = {"contradiction": bool(found), "adversarial": False} | values
     values = values | {
         key: label(values[key]) for key in _LABELS if key in values and not isinstance(values[key], str)

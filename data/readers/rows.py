@@ -28,12 +28,12 @@ _HOPELESS_AFTER = 10_000
 
 
 def read_rows(path: Path, their_keys: Collection[str] = ()) -> Generator[Row]:
-    """`their_keys` are the names that a column mapping expects, which help to find a table's header."""
+    """`their_keys` are the names that a column mapping expects, which help to find a header or a record."""
     try:
         with path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             if not file.peek(4).startswith(b"PAR1"):
-                yield from _text_rows(file, path, {*_OUR_KEYS, *their_keys})
+                yield from _text_rows(file, path, their_keys)
             elif file is raw:
                 yield from _parquet_rows(raw, path)
             else:
@@ -48,7 +48,7 @@ def read_rows(path: Path, their_keys: Collection[str] = ()) -> Generator[Row]:
         raise InputError(f"{path}: cannot read it ({error.strerror or error}). Check the path.") from error
 
 
-def _text_rows(data: IO[bytes] | gzip.GzipFile, path: Path, expected: Collection[str]) -> Iterator[Row]:
+def _text_rows(data: IO[bytes] | gzip.GzipFile, path: Path, their_keys: Collection[str]) -> Iterator[Row]:
     with TextIOWrapper(data, encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
         head = file.read(1 << 16)
         file.seek(0)
@@ -61,7 +61,9 @@ def _text_rows(data: IO[bytes] | gzip.GzipFile, path: Path, expected: Collection
             suffix not in (".csv", ".tsv")
             and (suffix in (".json", ".jsonl", ".ndjson") or re.search(r'^\{"', head, re.MULTILINE))
         )
-        yield from json_rows(file, head) if is_json else csv_rows(file, head, expected)
+        yield from (
+            json_rows(file, head, their_keys) if is_json else csv_rows(file, head, {*_OUR_KEYS, *their_keys})
+        )
 
 
 def _parquet_rows(data: IO[bytes], path: Path) -> Iterator[Row]:

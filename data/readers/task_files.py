@@ -79,7 +79,8 @@ def _task(values: Values, field: str | None, fields: Fields) -> Task:
         values = {"asking": "false_claim", "wording": values.get("type")} | values
     prompt = read_text(values.get("prompt"), "prompt")
     if is_blank(prompt):
-        raise BadRecordError(f'no "prompt" ({found_keys(values)}). Give each task one.')
+        cause = '"prompt" is empty' if "prompt" in values else f'no "prompt" ({found_keys(values)})'
+        raise BadRecordError(f"{cause}. Give each task one.")
     question = question_details(values | {"field": field or values.get("field")}, "general", fields)
     details = {
         "prompt": prompt,

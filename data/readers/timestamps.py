@@ -7,10 +7,11 @@ from typing import Any
 from dateutil import parser
 
 from .set_aside import BadRecordError
-from .values import label
+from .values import label, shown
 
-_SECONDS = re.compile(r"\d+(\.\d*)?")
-_YEAR_FIRST_OR_MONTH_NAMED = re.compile(r"\d{4}[-/.]\d.*|(?=.*\b[A-Za-z]{3,9}\b.*\b\d{4}\b)[^/]*")
+# Not 20250331 or 20250331143000, which as Unix times would lie in 1970 and 2611.
+_SECONDS = re.compile(r"(?!20\d{6}(?:\d{6})?$)\d+(\.\d*)?")
+_YEAR_FIRST_OR_MONTH_NAMED = re.compile(r"\d{14}|\d{4}[-/.]\d.*|(?=.*\b[A-Za-z]{3,9}\b.*\b\d{4}\b)[^/]*")
 _SPREADSHEET_DAYS = (30_000, 80_000)
 _LATEST_SECOND = 2e10
 
@@ -23,7 +24,7 @@ def read_timestamp(value: Any) -> datetime | None:
         time = _parse(text)
     except (ValueError, OverflowError):
         raise BadRecordError(
-            f'"timestamp" is {text!r:.60}, which is not plainly one time. Write it as 2025-03-31T14:30:00Z, '
+            f'"timestamp" is {shown(text)}, which is not plainly one time. Write it as 2025-03-31T14:30:00Z, '
             "or ignore it with --column timestamp=''."
         ) from None
     return time if time.tzinfo else time.replace(tzinfo=UTC)

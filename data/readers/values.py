@@ -1,9 +1,11 @@
 """From a row's loosely typed values to our keys and types."""
 
+import ast
 import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -11,8 +13,9 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 
 from ...core.errors import InputError
-from ...core.fields import Fields, field_name, policy_for
+from ...core.fields import Fields, field_name, unknown_field
 from .row import LocalNumber, Values
+from .secrets import redact_text
 from .set_aside import BadRecordError
 
 R = TypeVar("R", bound=BaseModel)
@@ -20,8 +23,8 @@ R = TypeVar("R", bound=BaseModel)
 
 @lru_cache(maxsize=4096)
 def plain_key(key: str) -> str:
-    """`Finish Reason` and `finish_reason` are one key."""
-    return field_name(key)
+    """`Finish Reason` and `finish_reason` are one key. A secret goes first, or this would disguise it."""
+    return field_name(redact_text(key)[0])
 
 
 def with_plain_keys(values: Values) -> Values:
@@ -61,6 +64,10 @@ def dig(value: Any, path: str) -> Any:
     else:
         return None
     return dig(found, rest) if dot else found
+
+
+def objects_in(value: Any) -> list[Values]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def strings_in(value: Any) -> Iterator[str]:
@@ -104,8 +111,14 @@ class Columns:
             )
 
 
+def shown(value: Any) -> str:
+    """For a message. Secrets go first, since one that is cut short is no longer recognised."""
+    return redact_text(f"{value!r:.2000}")[0][:60]
+
+
 def found_keys(values: Values) -> str:
-    return f"found: {', '.join(key[:40] for key in list(values)[:12]) or 'nothing'}"
+    keys = (redact_text(key)[0][:40] for key in list(values)[:12])
+    return f"found: {', '.join(keys) or 'nothing'}"
 
 
 def missing_key(key: str, values: Values) -> BadRecordError:
@@ -126,11 +139,8 @@ def label(value: Any) -> Any:
 
 
 def known_field(value: Any, default: str, fields: Fields) -> str:
-    name = plain_key(label(value) or default)
-    try:
-        policy_for(name, fields)
-    except InputError as error:
-        raise BadRecordError(str(error)) from None
+    if (name := plain_key(label(value) or default)) not in fields:
+        raise BadRecordError(unknown_field(name[:60], fields))
     return name
 
 
@@ -146,10 +156,37 @@ def question_details(values: Values, default_field: str, fields: Fields) -> Valu
         "problem": label(values.get("problem")),
         "reference": label(reference),
     }
-    for key in ("tools", "json_schema", "tests"):
-        if not is_absent(value := values.get(key)) and (value := decoded(value)) != []:
-            details[key] = [value] if key == "tests" and isinstance(value, str) else value
+    for key, read in (("tools", _tools), ("json_schema", _schema), ("tests", _tests)):
+        if not is_absent(value := values.get(key)) and (value := read(decoded(value))) != []:
+            details[key] = value
     return details
+
+
+def _tools(given: Any) -> Any:
+    """As chat completions nest them. The Responses API, ShareGPT and the older `functions` do not."""
+
+    def nested(tool: Any) -> Any:
+        if not (isinstance(tool, dict) and "name" in tool) or "function" in tool:
+            return tool
+        kind = "custom" if tool.get("type") == "custom" else "function"
+        return {"type": kind, kind: {key: value for key, value in tool.items() if key != "type"}}
+
+    return list(map(nested, given)) if isinstance(given, list) else given
+
+
+def _schema(given: Any) -> Any:
+    """OpenAI's `{"name": ..., "schema": ...}` is itself a valid schema, which any JSON would fit."""
+    wrapped = isinstance(given, dict) and isinstance(given.get("schema"), dict)
+    return given["schema"] if wrapped and given.get("type") in (None, "json_schema") else given
+
+
+def _tests(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    if given.lstrip().startswith(("['", '["')):  # A list, as pandas writes it into a cell.
+        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(given.strip())
+    return [given]
 
 
 def validated(kind: type[R], values: Values) -> R:
@@ -161,7 +198,7 @@ def validated(kind: type[R], values: Values) -> R:
         if fault["type"] == "missing":
             raise BadRecordError(f'no "{key}" value ({found_keys(values)}). Add it.') from None
         advice = _ADVICE.get(key, "Correct it.")
-        raise BadRecordError(f'"{key}" is {fault["input"]!r:.60}: {fault["msg"]}. {advice}') from None
+        raise BadRecordError(f'"{key}" is {shown(fault["input"])}: {fault["msg"]}. {advice}') from None
 
 
 _ADVICE = {

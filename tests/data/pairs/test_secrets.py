@@ -1,7 +1,7 @@
 import pytest
 
 from verdigris.core.records import Pair
-from verdigris.data.pairs.secrets import redact_pair, redact_prompt
+from verdigris.data.pairs.secrets import redact_pair
 from verdigris.data.readers.secrets import redact_text
 
 # Joined here, so that no scanner takes this file for a leak.
@@ -71,5 +71,5 @@ def test_a_secret_named_once_is_removed_from_every_part():
 
 
 def test_a_password_that_is_also_a_word_stays_where_it_is_a_word():
-    prompt = [{"role": "user", "content": "Why does postgres://app:postgres@db fail?"}]
-    assert redact_prompt(prompt) == [{"role": "user", "content": "Why does postgres://app:REDACTED@db fail?"}]
+    pair = Pair(prompt="Why does postgres://app:postgres@db fail?", chosen="a", rejected="b")
+    assert redact_pair(pair)[0].prompt == "Why does postgres://app:REDACTED@db fail?"

@@ -13,7 +13,7 @@ from verdigris.core.records import Interaction
 from verdigris.core.settings.pairs import LogSettings
 from verdigris.data.readers.logs import read_interactions
 from verdigris.data.readers.preferences import read_pairs
-from verdigris.data.readers.results import read_results
+from verdigris.data.readers.results import read_both_results
 from verdigris.data.readers.set_aside import SetAside
 from verdigris.data.readers.task_files import read_tasks
 
@@ -87,6 +87,7 @@ def test_loose_types_become_ours(log):
         "Tue, 04 Mar 2025 05:00:00 -0500",
         "March 4, 2025 10:00 AM",
         1741082400,
+        20250304100000,
         "1741082400000",
         1741082400 * 10**9,
     ],
@@ -136,6 +137,7 @@ def test_a_misspelt_mapping_is_an_error(log):
         REQUEST | completion("15"),
         REQUEST | {"response": "15"},
         {"prompt": ASKED, "response": completion("15")},
+        {"prompt": ASKED, "completion": [{"role": "assistant", "content": "15"}], "label": False},
         {"messages": [*ASKED, {"role": "assistant", "content": [{"type": "text", "text": "15"}]}]},
         {
             "system": "Be brief.",
@@ -261,7 +263,7 @@ def test_gsm8k_solutions_ignore_the_published_labels(log):
         ({"messages": ASKED}, "does not end with an answer"),
         ({"prompt": str(ASKED), "response": "15"}, "Python notation"),
         ({"prompt": [{"role": "user", "content": [{"type": "image_url"}]}], "response": "x"}, "image_url"),
-        ({"prompt": [{"role": "narrator", "content": "x"}], "response": "x"}, 'unknown role "narrator"'),
+        ({"prompt": [{"role": "narrator", "content": "x"}], "response": "x"}, "unknown role 'narrator'"),
     ],
 )
 def test_what_cannot_be_trained_on_is_refused_with_the_reason(log, record, message):
@@ -270,7 +272,7 @@ def test_what_cannot_be_trained_on_is_refused_with_the_reason(log, record, messa
 
 
 TRACING = """
-import json, mlflow
+import httpx, json, mlflow, openai
 mlflow.set_tracking_uri("sqlite:///traces.db")
 
 @mlflow.trace(span_type="CHAT_MODEL")
@@ -288,7 +290,18 @@ def guarded(question):
 def bare(question):
     return "16"
 
-for app in (guarded, bare):
+def logged_by_mlflow(question):
+    reply = {"choices": [{"message": {"role": "assistant", "content": "17"}, "finish_reason": "stop"}]}
+    transport = httpx.MockTransport(lambda _: httpx.Response(200, json=reply))
+    client = openai.OpenAI(api_key="x", base_url="http://test", http_client=httpx.Client(transport=transport))
+    client.chat.completions.create(model="m", messages=[{"role": "developer", "content": question}])
+
+@mlflow.trace
+def agent(request):
+    return {"output": [{"type": "message", "content": [{"type": "output_text", "text": "18"}]}]}
+
+mlflow.openai.autolog()
+for app in (guarded, bare, logged_by_mlflow, lambda question: agent({"input": question})):
     app("What is 7 + 8?")
     mlflow.flush_trace_async_logging()
     mlflow.log_expectation(trace_id=mlflow.get_last_active_trace_id(), name="expected_response", value="15")
@@ -309,6 +322,8 @@ def test_traces_that_mlflow_itself_exported(tmp_path, monkeypatch):
         assert [(item.prompt, item.response, item.reference, item.field) for item in found] == [
             (ASKED, "15", "15", "mathematics"),
             ("What is 7 + 8?", "16", "15", "general"),
+            ([{"role": "system", "content": "What is 7 + 8?"}], "17", "15", "general"),
+            ("What is 7 + 8?", "18", "15", "general"),
         ]
         assert all(item.id.startswith("tr-") and item.timestamp for item in found)
 
@@ -326,6 +341,11 @@ SOUND = [
     {
         "request": {"input": [{"type": "function_call"}]},
         "response": {"output": [{"type": "message", "content": []}]},
+    },
+    {
+        "input": {"data": [{"role": "assistant", "content": "x"}, {"type": "custom_tool_call"}]},
+        "instructions": ASKED,
+        "output": [{"type": "message", "content": [{"type": "refusal"}]}, {"type": "function_call"}],
     },
     {"messages": [*ASKED, {"role": "assistant", "content": "15", "tool_calls": [CALL]}]},
     {
@@ -399,7 +419,8 @@ def spoiled(value, data):
 def test_a_spoiled_record_is_read_or_refused_but_never_crashes(tmp_path_factory, record, data):
     path = tmp_path_factory.getbasetemp() / "spoiled.jsonl"
     write(path, spoiled(record, data))
-    for reader in (read, lambda p: list(read_pairs([p])), read_results, lambda p: read_tasks(str(p))):
+    readers = (lambda p: read_pairs([p]), lambda p: read_both_results(p, p)[0], lambda p: read_tasks(str(p)))
+    for reader in (read, *readers):
         try:
             for found in reader(path):
                 assert type(found).model_validate_json(found.model_dump_json()) == found
@@ -407,6 +428,43 @@ def test_a_spoiled_record_is_read_or_refused_but_never_crashes(tmp_path_factory,
             assert "spoiled.jsonl" in str(error)
 
 
-def test_the_cause_of_a_bad_record_repeats_no_secret(log):
-    with pytest.raises(InputError, match="REDACTED"):
-        log({"prompt": "?", "response": "!", "timestamp": "sk-" + "Ab3" * 10})
+SECRET = "sk-" + "Ab3" * 10
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"field": SECRET},
+        {"timestamp": f"{'x ' * 22}{SECRET}"},
+        {"probability": f"{'x ' * 22}{SECRET}"},
+        {"prompt": [{"role": SECRET, "content": "x"}]},
+        {"prompt": [{"role": "user", "content": [{"type": f"{'x ' * 12}{SECRET}"}]}]},
+    ],
+)
+def test_the_cause_of_a_bad_record_repeats_no_part_of_a_secret(log, change):
+    for record in ({"prompt": "?", "response": "!"} | change, {SECRET: "a table with no header"}):
+        with pytest.raises(InputError, match=r"(?i)redacted") as caught:
+            log(record)
+        assert "ab3ab3" not in str(caught.value).lower()
+
+
+@pytest.mark.parametrize("results", [[], [{"title": "A page that was retrieved"}]])
+def test_a_record_that_holds_a_list_is_not_taken_for_a_wrapper(log, results):
+    assert len(log(REQUEST | completion("15") | {"results": results})) == 1
+    mapped = log(
+        {"Query": "?", "said": "!", "results": results}, columns={"prompt": "query", "response": "said"}
+    )
+    assert [item.response for item in mapped] == ["!"]
+
+
+def test_a_date_without_dashes_is_not_a_count_of_seconds(log):
+    [item] = log({"prompt": "a", "response": "b", "timestamp": 20250304})
+    assert item.timestamp == datetime(2025, 3, 4, tzinfo=UTC)
+
+
+def test_tests_and_schemas_are_taken_out_of_their_wrappers(log):
+    tests, schema = ["assert f('a')", "assert f(2)"], {"type": "integer"}
+    [item] = log(
+        {"prompt": "a", "response": "b", "tests": str(tests), "json_schema": {"name": "n", "schema": schema}}
+    )
+    assert (list(item.tests), item.json_schema) == (tests, schema)

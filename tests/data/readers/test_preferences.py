@@ -93,6 +93,7 @@ def test_own_column_names(pairs):
 @pytest.mark.parametrize(
     ("record", "message"),
     [
+        ({"prompt": "p", "chosen": "c", "rejected": "r", "images": ["cat.png"]}, "Only text"),
         ({"prompt": "p", "chosen": "c"}, 'no "rejected" key'),
         ({"prompt": "", "chosen": "It is 15", "rejected": "It is 16"}, '"prompt" is empty'),
         ({"prompt": "p", "chosen": "c", "rejected": "r", "weight": 0}, '"weight" is 0'),

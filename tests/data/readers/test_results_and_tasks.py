@@ -9,7 +9,7 @@ import pytest
 from verdigris.core.errors import InputError
 from verdigris.core.files import write_records
 from verdigris.core.records import ItemResult, Task
-from verdigris.data.readers.results import read_both_results, read_results
+from verdigris.data.readers.results import read_both_results
 from verdigris.data.readers.task_files import read_tasks
 
 ITEM = {
@@ -29,6 +29,10 @@ WORD_PROBLEM = {
 def write(path, *records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
+
+
+def read_results(path):
+    return read_both_results(path, path)[0]
 
 
 def test_results_come_back_whole(tmp_path):
@@ -104,6 +108,10 @@ def test_a_gsm8k_problem_is_the_same_in_every_file(tmp_path):
     same, different = read_tasks(str(write(tmp_path / "own.jsonl", *other)), field="education")
     assert task.problem == same.problem != different.problem
     assert same.field == "education"
+    accents = read_tasks(
+        str(write(tmp_path / "own.jsonl", {"prompt": "Zo\u00eb?"}, {"prompt": "Zoe\u0308?"}))
+    )
+    assert accents[0].problem == accents[1].problem
 
 
 def test_humaneval_tests_tell_right_from_wrong_and_bring_their_helpers(tmp_path):

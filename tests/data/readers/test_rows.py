@@ -57,6 +57,7 @@ SAVED = {
     "array.json": json.dumps(RECORDS),
     "indented.json": json.dumps(RECORDS, indent=2),
     "indented.jsonl": "\n".join(json.dumps(record, indent=1) for record in RECORDS),
+    "windows.json": json.dumps({"records": RECORDS}, indent=2).replace("\n", "\r\n"),
     "plain.csv": table(),
     "excel.csv": "\ufeffsep=;\r\n" + table(";").replace("café,\n", "café,\r\n"),
     "tabs.tsv": table("\t"),
