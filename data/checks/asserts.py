@@ -166,3 +166,18 @@ def calls_to_tests(source: Source, owner: str) -> str:
         ):
             calls.append(_RUN_TEST_CASE.format(name=node.name, owner=owner, tally=TALLY))
     return "\n".join(calls)
+
+
+def can_fail(tests: Sequence[Source]) -> bool:
+    """Whether a task's tests demand anything. `f(1) == 2` and `print(f(1))` let wrong results through."""
+    acting = (statement for test in tests for statement in test.tree.body if not _only_reports(statement))
+    nodes = (node for statement in acting for node in ast.walk(statement))
+    return any(isinstance(node, ast.Assert | ast.Raise | ast.Call) for node in nodes)
+
+
+def _only_reports(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(value=ast.Compare() | ast.Call(func=ast.Name(id="print"))):
+            return True
+        case _:
+            return False

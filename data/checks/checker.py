@@ -34,6 +34,7 @@ _LONGEST_ANSWER = 200_000
 _LONGEST_QUESTION = 50_000
 _LOOKAHEAD = 256
 _CUT_OFF = unknown("cut_off", "The answer was cut off before its end.")
+_TOOL_CALL = unknown("tool_call", "The turn calls a tool, so the answer is still to come.")
 
 
 @dataclass(slots=True)
@@ -131,6 +132,9 @@ class Checker:
             whole = text[: max(text.rfind("\n"), text.rfind(". ")) + 1]
             return _Case(interaction, [_CUT_OFF], [check_arithmetic(whole, question)])
 
+        if interaction.tool_calls:
+            return self._tool_turn(interaction, check_arithmetic(text, question))
+
         reference = bare_reference(interaction.reference or "") or implied_reference(question)
         case = _Case(interaction, [check_arithmetic(text, question, reference)], [])
         if not document.blocks and breaks_off(text):
@@ -154,6 +158,11 @@ class Checker:
         self._begin_code(case, plan)
         case.optional += [check(interaction) for check in self._custom]
         return case
+
+    def _tool_turn(self, interaction: Interaction, arithmetic: Verdict | None) -> _Case:
+        """What the task asks of the answer is not asked of a step towards it."""
+        required = [arithmetic, _TOOL_CALL if _is_answerable(interaction) else None]
+        return _Case(interaction, required, [check(interaction) for check in self._custom])
 
     def _against_reference(self, reading: Reading, document: Document, reference: str) -> Verdict:
         verdict = check_reference(reading, reference, self._algebra)
@@ -189,6 +198,10 @@ class Checker:
         return verdict
 
 
+def _is_answerable(interaction: Interaction) -> bool:
+    return bool(interaction.reference or interaction.tests or interaction.json_schema)
+
+
 def _not_an_answer(interaction: Interaction, response: str) -> Verdict | None:
     if interaction.finish_reason == "error":
         return unknown("server_error", "The request failed, so there is no answer to judge.")
@@ -200,7 +213,10 @@ def _not_an_answer(interaction: Interaction, response: str) -> Verdict | None:
     if is_server_error(response):
         return unknown("server_error", evidence)
     # A refusal can be right. It is a fault only where the task is known to have an answer.
-    answerable = interaction.reference or interaction.tests or interaction.json_schema
-    if answerable and interaction.finish_reason == "stop" and not why_unusable(interaction.reference or "?"):
+    if (
+        _is_answerable(interaction)
+        and interaction.finish_reason == "stop"
+        and not why_unusable(interaction.reference or "?")
+    ):
         return contradiction("no_answer", 1.0, evidence)
     return unknown("no_answer", evidence)

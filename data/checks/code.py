@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from ...core.records import Verdict
 from ..sandbox.program import Outcome, Program, SandboxError
 from ..sandbox.sandbox import Sandbox
-from .asserts import HELPERS, TALLY, calls_to_tests, instrument, own_tests
-from .code_blocks import DEFINITIONS, AnswerCode, answer_code, parse_python
+from .asserts import HELPERS, TALLY, calls_to_tests, can_fail, instrument, own_tests
+from .code_blocks import DEFINITIONS, AnswerCode, Source, answer_code, parse_python
 from .complexity_claims import Claim, time_claim
 from .demonstrations import without_demonstrations
 from .doctests import doctest_asserts
@@ -76,9 +76,12 @@ def plan_code(
     if not _is_own_program(code, question):
         result = None
     try:
+        parsed = list(map(parse_python, tests))
         if not tests:
             code = replace(code, own=code.own + doctest_asserts(code.own))
-        job = _job(code, tests, claim, evaluation, result)
+        elif not can_fail(parsed):
+            return unknown("tests", "The task's tests demand nothing. Write each as `assert f(1) == 2`.")
+        job = _job(code, parsed, claim, evaluation, result)
     except (SyntaxError, RecursionError) as error:
         return unknown("tests", f"The task's tests are not Python that can be read: {excerpt(str(error))}.")
     return job if job.has_task_tests or job.has_own_tests or claim or result else None
@@ -94,7 +97,7 @@ def _is_own_program(code: AnswerCode, question: str) -> bool:
 
 
 def _job(
-    code: AnswerCode, tests: tuple[str, ...], claim: Claim | None, evaluation: bool, result: str | None
+    code: AnswerCode, tests: list[Source], claim: Claim | None, evaluation: bool, result: str | None
 ) -> CodeJob:
     own = own_tests(code.own)
     sources = without_demonstrations(code.own, own)
@@ -105,7 +108,7 @@ def _job(
     own_calls = [calls for source in sources if (calls := calls_to_tests(source, "own"))]
     steps += [(calls, "") for calls in own_calls]
     first_test = len(steps)
-    for test in map(parse_python, tests):
+    for test in tests:
         steps.append((instrument(test, None), test.text))
         if calls := calls_to_tests(test, "task"):
             steps.append((calls, ""))

@@ -128,7 +128,7 @@ def with_emphasis(final: FinalAnswer, written: str, text: str) -> FinalAnswer:
     family = final.values[0].family
     spans = [span for span in _BOLD.findall(written[-TAIL:]) if not _HEADING.search(span)]
     bold = [value for span in spans for value in values_in(plain(span)) if value.family == family]
-    if len(bold) != 1:
+    if len(bold) != 1 or any(same_value(bold[0], value) for value in final.values):
         return final
     candidates = _candidates(text, family, max(0, len(text) - TAIL, last_correction(text)))
     stressed = next((each for each in reversed(candidates) if same_value(each.value, bold[0])), None)
@@ -139,13 +139,14 @@ def with_emphasis(final: FinalAnswer, written: str, text: str) -> FinalAnswer:
 
 def _candidates(text: str, family: Family, position: int) -> list[Candidate]:
     found: list[Candidate] = []
+    has_marker = _MARKER.search(text, max(0, position - 60)) is not None
     for value in values_in(text, position):
         if value.family != family or is_remark(text, value) or not is_asserted(text, value.start, value.end):
             continue
         reach = max(0, value.start - 60)
         spelling = text[value.start : value.end]
         restated = _RESTATED.match(text, value.end)
-        if not restated and _MARKED.search(text, reach, value.start):
+        if has_marker and not restated and _MARKED.search(text, reach, value.start):
             found.append(Candidate(value, Standing.MARKED, ""))
         elif not restated and (link := _LINKED.search(text, reach, value.start)):
             subject = _FILLER.sub("", clause_before(text, link.start()).lower().strip(" =")).strip()

@@ -23,7 +23,9 @@ from .verdicts import contradiction, excerpt, passed, unknown
 _WITH_UNIT = re.compile(r"(-?[\d.,/]{1,40}) ([A-Za-z][A-Za-z/^\d ]{0,30})")
 _INEXACT = re.compile(r"\b(?:remainder|rounded|decimal places?)\b")
 _AFTER_CALCULATION = re.compile(r"[-+*/] ?[\d.,]+\)? ?= ?$")
-_NO_REFERENCE = re.compile(r"n/?a|nan|null|tbd|#(?:n/a|div/0!|(?:ref|value|num)!|name\?)", re.IGNORECASE)
+_NO_REFERENCE = re.compile(
+    r"n/?a|<na>|na[nt]|null|tbd|todo|#(?:n/a|div/0!|(?:ref|value|num)!|name\?)", re.IGNORECASE
+)
 _CODE_RESULT = re.compile(r"(?:==|returns|->|evaluates to) ?$")
 _CODE = re.compile(r"""[\w'"\]]\.\w+\(|\w\(['"\[]|['"]\[|['"] ?[+*]""")
 
@@ -78,7 +80,9 @@ def check_reference(reading: Reading, reference: str, algebra: Algebra) -> Verdi
 
 
 def compare(reading: Reading, reference: str, algebra: Algebra) -> Comparison:
-    expected = sole_value(reference) or sole_value(plain(reference).strip().removesuffix("."))
+    expected = sole_value(reference) or sole_value(
+        plain(reference).strip().removeprefix("+").removesuffix(".")
+    )
     if expected and expected.family != "string":
         comparison = _compare_values(reading, expected)
         if comparison.given or not (expected.family in ("number", "container") and "\\" in reading.written):

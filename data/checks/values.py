@@ -28,7 +28,9 @@ _UNDER_1000 = rf"{_UNDER_100}(?:\ hundred(?:\ (?:and\ )?{_UNDER_100})?)?"
 _CONSTANTS = {"true": True, "false": False, "none": None}
 _STRING = r"""'(?:[^'\\\n]|\\.){0,400}+'|"(?:[^"\\\n]|\\.){0,400}+\""""
 _TOKEN = re.compile(
-    rf"""(?P<number>(?P<sign>(?<![\w)\]])(?<![\d)\]]\ )-)?(?<![\w.])
+    # The lookahead passes quickly over the places where no value can begin.
+    rf"""(?=[-.\d'"(\[{{]|\b(?i:[zotfsen]))(?:
+        (?P<number>(?P<sign>(?<![\w)\]])(?<![\d)\]]\ )-)?(?<![\w.])
             (?: (?:(?P<whole>\d{{1,9}})\ )?(?P<top>\d{{1,30}})/(?P<bottom>\d{{1,30}})(?!\.?\d)
               | \((?P<fraction>-?\d{{1,30}}/\d{{1,30}})\)
               | (?P<digits>{DECIMAL})(?:(?:[eE]|\ ?\*\ ?10\^)(?P<exponent>[-+]?\d{{1,2}}))? )(?!\d)
@@ -36,7 +38,7 @@ _TOKEN = re.compile(
         | (?P<string>(?<!\w)(?:{_STRING})(?!\w))
         | (?P<bracket>[(\[{{])
         | \b(?P<word> None | (?i: true | false
-            | {_UNDER_1000}(?:\ thousand(?:,?\ (?:and\ )?{_UNDER_1000})?)? ))\b
+            | {_UNDER_1000}(?:\ thousand(?:,?\ (?:and\ )?{_UNDER_1000})?)? ))\b)
     """,
     re.VERBOSE,
 )

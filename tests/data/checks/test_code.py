@@ -153,3 +153,11 @@ def test_verdicts_keep_their_order_on_every_backend(backend, statuses):
         checked = list(checker.check_all(answers))
     assert [each.interaction for each in checked] == answers
     assert [each.verdict.status for each in checked] == statuses.split() * 5
+
+
+@pytest.mark.parametrize(
+    "tests", ["f(1) == 2", "print(f(1) == 2)", "['assert f(1) == 2']", "# none yet", "n/a"]
+)
+def test_tests_that_demand_nothing_decide_nothing(judge, tests):
+    verdict = judge("```python\ndef f(x):\n    return 0\n```", tests=(tests,))
+    assert (verdict.status, verdict.kind) == ("unknown", "tests")

@@ -183,3 +183,16 @@ print([name for name in ("sympy", "math_verify", "torch", "sqlalchemy", "jsonsch
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert output.split() == ["passed", "contradiction", "unknown", "[]"]
+
+
+@pytest.mark.parametrize(
+    ("reference", "answer", "status"),
+    [
+        ("+5", "5", "passed"),
+        ("+5", "-5", "contradiction"),
+        ("<NA>", "5", "unknown"),
+        ("TODO", "5", "unknown"),
+    ],
+)
+def test_references_as_tables_hold_them(judge, reference, answer, status):
+    assert judge(f"The answer is {answer}.", reference=reference).status == status
