@@ -40,6 +40,9 @@ class Confinement:
             (resource.RLIMIT_NOFILE, _OPEN_FILES),
             (resource.RLIMIT_CORE, 0),
         ):
+            # Only root may raise a limit that the user's shell or scheduler has set lower.
+            if (allowed := resource.getrlimit(limit)[1]) != resource.RLIM_INFINITY:
+                most = min(most, allowed)
             resource.setrlimit(limit, (most, most))
         _prctl(_PR_SET_NO_NEW_PRIVS, 1)
         restrict(self._ruleset)

@@ -45,7 +45,7 @@ def build_ruleset(scratch: str) -> int:
     rights |= {os.devnull: _READ_FILE | _WRITE_FILE, scratch: _OWN}
     ruleset = _call(_CREATE_RULESET, struct.pack("Q", withheld), 8, 0)
     for path, allowed in rights.items():
-        with suppress(FileNotFoundError, NotADirectoryError):
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
             place = os.open(path, os.O_PATH | (os.O_DIRECTORY if allowed & _READ_DIR else 0))
             _call(_ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", allowed & withheld, place), 0)
             os.close(place)

@@ -49,7 +49,7 @@ class Sandbox:
         """Raises SandboxError, and runs nothing, where there is no confinement."""
         with self._lock:
             if self._backend is None and self._why_not is None:
-                self._choose()
+                self._choose_aloud()
         if self._backend is None:
             raise SandboxError(self._why_not)
         return self._backend.run(program)
@@ -59,21 +59,26 @@ class Sandbox:
         if backend is not None:
             backend.close()
 
-    def _choose(self) -> None:
+    def choose(self) -> tuple[str | None, list[str]]:
+        """Opens the first backend that works. Returns its name, and why each before it did not."""
+        self.close()
         failures: list[str] = []
         for name in _BACKENDS:
-            if self._settings.backend not in (name, "auto"):
-                continue
-            try:
-                self._backend = self._open(name)
-            except SandboxError as error:
-                failures.append(f"{name}: {error}")
-                continue
-            if failures:
-                notice(f"Code runs in {name}, which knows only part of Python ({'; '.join(failures)}).")
-            return
-        self._why_not = "; ".join(failures) or 'checks.sandbox.backend is "off"'
-        notice(f"Model-written code is not run, so its verdicts are unknown ({self._why_not}).")
+            if self._settings.backend in (name, "auto"):
+                try:
+                    self._backend = self._open(name)
+                    return name, failures
+                except SandboxError as error:
+                    failures.append(f"{name}: {error}")
+        return None, failures or ['checks.sandbox.backend is "off"']
+
+    def _choose_aloud(self) -> None:
+        name, failures = self.choose()
+        if name is None:
+            self._why_not = "; ".join(failures)
+            notice(f"Model-written code is not run, so its verdicts are unknown ({self._why_not}).")
+        elif failures:
+            notice(f"Code runs in {name}, which knows only part of Python ({'; '.join(failures)}).")
 
     def _open(self, name: str) -> Backend:
         try:

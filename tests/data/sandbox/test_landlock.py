@@ -56,6 +56,14 @@ def test_each_limit_is_named(run, source, status):
     assert run(source).status == status
 
 
+def test_a_limit_that_is_already_lower_stays(monkeypatch):
+    lowered = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))\nserve(scratch)"
+    monkeypatch.setattr(landlock, "_BOOTSTRAP", landlock._BOOTSTRAP.replace("serve(scratch)", lowered))
+    with Sandbox(SandboxSettings()) as sandbox:
+        assert sandbox.choose() == ("landlock", [])
+        assert sandbox.run(Program(("import resource as r",), "r.getrlimit(r.RLIMIT_FSIZE)[1]")).value == 4096
+
+
 def test_runs_repeat_exactly(run):
     values = [run("import random", result="[random.random(), list(set('abcdef'))]").value for _ in range(2)]
     assert values[0] == values[1] is not None
