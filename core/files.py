@@ -23,6 +23,8 @@ _NEXT_TO_NOTHING = 2**16
 @contextmanager
 def staged(target: Path) -> Generator[Path]:
     """Yield a path to create a file or folder at. It replaces `target` only if the block succeeds."""
+    if target.exists() and not (target.is_file() or target.is_dir()):
+        raise InputError(f"{target}: a device or a pipe cannot be written whole. Give the name of a file.")
     target = target.resolve()
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -36,6 +38,8 @@ def staged(target: Path) -> Generator[Path]:
             found = "folder" if target.is_dir() else "file"
             raise InputError(f"{target}: a {found} of that name is in the way. Choose another path.")
         _flush(draft)
+        if target.exists():
+            shutil.copymode(target, draft)  # What its owner made private stays so.
         if target.is_dir():
             target.rename(scratch / f"{target.name}{_REPLACED}")
         draft.replace(target)
