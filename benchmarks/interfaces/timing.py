@@ -1,6 +1,7 @@
 """Clocks for a command and for a call. An area's `measure(scale, folder)` yields what they return."""
 
-import os
+import importlib
+import json
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 VERDIGRIS = (sys.executable, "-m", "verdigris.pipeline.cli")
+# A child's peak memory starts at its parent's, so a small process stands between.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+seconds, usage = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+print([status, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss])
+"""
 
 
 @dataclass(frozen=True)
@@ -26,24 +35,12 @@ def time_command(
     name: str, size: str, *arguments: str | Path, cwd: Path, exits: Collection[int] = (0,)
 ) -> Timing:
     """`name` is the subcommand, with any flags that tell this row from another."""
-    with tempfile.TemporaryFile("w+") as errors:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            [*VERDIGRIS, *name.split(), *arguments],
-            cwd=cwd,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=errors,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - began
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode not in exits:
-            errors.seek(0)
-            raise RuntimeError(f"verdigris {name} exited with {process.returncode}: {errors.read()[-2000:]}")
-    return Timing(
-        f"verdigris {name}", size, seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
-    )
+    command = [sys.executable, "-c", _STOPWATCH, *VERDIGRIS, *name.split(), *arguments]
+    run = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    status, seconds, cpu_seconds, peak_kb = json.loads(run.stdout)
+    if status not in exits:
+        raise RuntimeError(f"verdigris {name} exited with {status}: {run.stderr[-2000:]}")
+    return Timing(f"verdigris {name}", size, seconds, cpu_seconds, peak_kb // 1024)
 
 
 def time_call(name: str, size: str, call: Callable[[], object], repeats: int = 1) -> Timing:
@@ -54,3 +51,14 @@ def time_call(name: str, size: str, call: Callable[[], object], repeats: int = 1
     return Timing(
         name, size, (time.perf_counter() - began) / repeats, (time.process_time() - cpu_began) / repeats
     )
+
+
+def measure_area(area: str, scale: int) -> list[Timing]:
+    timings = []
+    with tempfile.TemporaryDirectory(prefix=f"verdigris-{area}-") as folder:
+        for each in importlib.import_module(f"{__package__}.{area}").measure(scale, Path(folder)):
+            clocks = f"{each.seconds:9.4f} s {each.cpu_seconds:9.4f} cpu"
+            memory = f"{each.peak_mb} MB" if each.peak_mb else ""
+            print(f"{each.interface:42} {each.size:40} {clocks} {memory}", file=sys.stderr)
+            timings.append(each)
+    return timings
