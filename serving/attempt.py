@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
+from typing import NamedTuple
 
 from ..core.decisions import Side
 from ..core.progress import notice
@@ -18,11 +19,25 @@ from .worker import cause_of
 Deliver = Callable[[Json], Awaitable[None]]
 Around = Callable[[ChatModel, ChatRequest], tuple[ChatModel, Json]]
 """From a version's model and a request, the model to ask and the body to give it."""
+_TIMES_BLUE = 3
+
+
+class Limits(NamedTuple):
+    """In seconds. They are fixed before the draw, and the same for both sides."""
+
+    first_byte: float
+    answer: float
+
+
+def limits_for(request: ChatRequest, blue: Version, settings: ServeSettings) -> Limits:
+    """A reply that is not streamed begins only at its end, so what is late depends on how long BLUE takes."""
+    usual = 0 if request.stream else max(blue.latencies, default=0)
+    return Limits(max(settings.first_byte_seconds, _TIMES_BLUE * usual), settings.answer_seconds)
 
 
 class Attempt:
-    def __init__(self, version: Version, side: Side, settings: ServeSettings, around: Around | None) -> None:
-        self.version, self._settings, self._around = version, settings, around
+    def __init__(self, version: Version, side: Side, limits: Limits, around: Around | None) -> None:
+        self.version, self._limits, self._around = version, limits, around
         self.report: Report | None = None
         self.side: Side = side
         self.transcript = Transcript()
@@ -34,22 +49,22 @@ class Attempt:
     @property
     def failed(self) -> bool:
         """A late start fails BLUE too, though its user waits: else only GREEN could be late."""
-        return self.latency is None or (self.first_byte or 0) >= self._settings.first_byte_seconds
+        return self.latency is None or (self.first_byte or 0) >= self._limits.first_byte
 
-    async def run(self, request: ChatRequest, deliver: Deliver, *, impatient: bool) -> Json | None:
+    async def run(self, request: ChatRequest, deliver: Deliver) -> Json | None:
         """Returns the completion, or gives `deliver` the chunks of a stream. Raises only `ChatError`."""
-        settings = self._settings
-        seconds = min(settings.first_byte_seconds, settings.answer_seconds)
+        seconds = min(self._limits) if self.side == "green" else self._limits.answer
         try:
             model = await self.version.ready()
             model, body = self._around(model, request) if self._around else (model, request.body)
-            async with asyncio.timeout(seconds if impatient else settings.answer_seconds) as limit:
+            async with asyncio.timeout(seconds) as limit:
                 if request.stream:
                     return await self._stream(model, body, deliver, limit)
                 completion = await model.complete(body)
                 self.report = take_report(completion)
                 self.transcript.add_completion(completion)
                 self.first_byte = self._end()
+                self.version.latencies.append(self.first_byte)
                 return completion
         except Exception as error:
             fault = _as_chat_error(error)
@@ -68,7 +83,7 @@ class Attempt:
                     continue
                 if self.first_byte is None:
                     self.first_byte = time.perf_counter() - self._began
-                    left = self._settings.answer_seconds - self.first_byte
+                    left = self._limits.answer - self.first_byte
                     limit.reschedule(asyncio.get_running_loop().time() + left)
                 if self.transcript.finish_reason and self.latency is None:
                     self._end()  # Many clients hang up as soon as they have read this chunk.

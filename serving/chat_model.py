@@ -1,20 +1,29 @@
 """What the gateway asks: a chat model that takes and gives OpenAI's own JSON objects."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 from ..core.errors import VerdigrisError
 
 Json = dict[str, Any]
+REQUEST_ID_HEADER = "x-request-id"
 
 
 class ChatError(VerdigrisError):
-    """A call that gave no answer, with the HTTP status that says why."""
+    """A call that gave no answer, with the HTTP status that says why. `param` and `code` are OpenAI's."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(
+        self,
+        status: int,
+        message: str,
+        *,
+        param: str | None = None,
+        code: str | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.param, self.code, self.headers = status, param, code, dict(headers or {})
 
 
 class ChatModel(Protocol):

@@ -1,11 +1,12 @@
 """A client's request, parted into what the model may see and what is stored about it."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from ..core.hashing import digest
-from ..core.records import Message, Question
+from ..core.records import Question
 from ..core.settings.root import Settings
 from ..data.readers.chat import read_message
 from ..data.readers.problems import problem_of
@@ -23,8 +24,9 @@ _FORWARDED = frozenset(
 )
 _WITHHELD = frozenset(
     {"model", "stream", "metadata", "user", "safety_identifier"}
-    | {"store", "service_tier", "prompt_cache_key", "prompt_cache_retention"}
+    | {"store", "service_tier", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
 )
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _LONGEST_NAME = 512
 _MOST_CHOICES = 128
 
@@ -44,49 +46,92 @@ class ChatRequest:
     has_media: bool = False
     names_field: bool = False
     """The client did. Otherwise the question's field is `logs.field`, and the router may choose another."""
+    may_be_stored: bool = True
 
 
 def read_request(given: Json, size: int, settings: Settings) -> ChatRequest:
-    try:
-        return _read(given, size, settings)
-    except BadRecordError as error:
-        raise ChatError(400, str(error)) from error
-
-
-def _read(given: Json, size: int, settings: Settings) -> ChatRequest:
-    body = {key: value for key, value in given.items() if key not in _WITHHELD and value is not None}
-    if unknown := body.keys() - _FORWARDED - set(settings.serve.extra_parameters):
-        raise BadRecordError(
-            f'unknown parameter "{min(unknown):.60}". Remove it, or list it in serve.extra_parameters.'
-        )
-    if not isinstance(stream := given.get("stream"), bool | None):
-        raise BadRecordError('"stream" must be true or false.')
-    if not stream:
-        body.pop("stream_options", None)
-    if type(choices := body.get("n", 1)) is not int or not 1 <= choices <= _MOST_CHOICES:
-        raise BadRecordError(f'"n" must be a whole number from 1 to {_MOST_CHOICES}.')
+    stream = _flag(given, "stream", default=False)
+    body = _body(given, stream, settings.serve.extra_parameters)
     if not isinstance(metadata := given.get("metadata"), dict | None):
-        raise BadRecordError('"metadata" must be an object, such as {"field": "mathematics"}.')
+        raise _refusal("metadata", 'must be an object, such as {"field": "mathematics"}.')
     metadata = metadata or {}
-    told = {key: metadata.get(key) for key in ("reference", "tests")} | {"field": _name(metadata, "field")}
-    prompt = _prompt(body.get("messages"))
-    asked = {"prompt": prompt, "problem": problem_of(prompt), "tools": body.get("tools") or None}
-    details = question_details(told, settings.logs.field, settings.fields)
-    question = validated(Question, details | asked | {"json_schema": _schema(body)})
-    user = _name(given, "safety_identifier") or _name(given, "user")
-    session, identity, persona = (_name(metadata, key) for key in ("session", "identity", "persona"))
+    field = _name(metadata, "field")
     parts = (
         part for each in body["messages"] if isinstance(each.get("content"), list) for part in each["content"]
     )
-    has_media = not all(map(_is_text, parts))
-    named = told["field"] is not None
-    return ChatRequest(body, question, bool(stream), user, session, size, identity, persona, has_media, named)
+    return ChatRequest(
+        body,
+        _question(body, metadata, field, settings),
+        stream,
+        user=_name(given, "safety_identifier") or _name(given, "user"),
+        session=_name(metadata, "session"),
+        size=size,
+        identity=_name(metadata, "identity"),
+        persona=_name(metadata, "persona"),
+        has_media=not all(map(_is_text, parts)),
+        names_field=field is not None,
+        may_be_stored=_flag(given, "store", default=True) or not settings.serve.store_opt_out,
+    )
+
+
+def _body(given: Json, stream: bool, extra_parameters: tuple[str, ...]) -> Json:
+    body = {key: value for key, value in given.items() if key not in _WITHHELD and value is not None}
+    if unknown := body.keys() - _FORWARDED - set(extra_parameters):
+        name = min(unknown)[:60]
+        advice = "Remove it, or list it in serve.extra_parameters."
+        raise ChatError(400, f'unknown parameter "{name}". {advice}', param=name, code="unknown_parameter")
+    if not stream:
+        body.pop("stream_options", None)
+    if type(choices := body.get("n", 1)) is not int or not 1 <= choices <= _MOST_CHOICES:
+        raise _refusal("n", f"must be a whole number from 1 to {_MOST_CHOICES}.")
+    messages = body.get("messages")
+    if not (messages and isinstance(messages, list) and all(map(_has_role, messages))):
+        raise _refusal("messages", 'must be a list such as [{"role": "user", "content": "Hello"}].')
+    return body | {"messages": list(map(_with_known_role, messages))}
+
+
+def _with_known_role(message: Json) -> Json:
+    """Many chat templates silently leave out a message whose role they do not know, as with `developer`."""
+    if (role := message["role"]) not in _ROLES:
+        raise _refusal("messages", f'has the unknown role "{role:.40}". Use system, user, assistant or tool.')
+    return message | {"role": "system"} if role == "developer" else message
+
+
+def _question(body: Json, metadata: Json, field: str | None, settings: Settings) -> Question:
+    with _reading("messages"):
+        prompt = [
+            read_message(each | {"content": _as_text(each.get("content"))}) for each in body["messages"]
+        ]
+    with _reading("metadata"):
+        told = {"reference": metadata.get("reference"), "tests": metadata.get("tests"), "field": field}
+        details = question_details(told, settings.logs.field, settings.fields)
+    asked = {"prompt": prompt, "problem": problem_of(prompt), "tools": body.get("tools") or None}
+    with _reading(None):
+        return validated(Question, details | asked | {"json_schema": _schema(body)})
+
+
+@contextmanager
+def _reading(param: str | None) -> Generator[None]:
+    try:
+        yield
+    except BadRecordError as error:
+        raise ChatError(400, str(error), param=param) from error
+
+
+def _refusal(param: str, fault: str) -> ChatError:
+    return ChatError(400, f'"{param}" {fault}', param=param)
+
+
+def _flag(values: Json, key: str, *, default: bool) -> bool:
+    if not isinstance(value := values.get(key), bool | None):
+        raise _refusal(key, "must be true or false.")
+    return default if value is None else value
 
 
 def _name(values: Mapping[str, Any], key: str) -> str | None:
     value = values.get(key)
     if not isinstance(value, str | int | None) or len(str(value)) > _LONGEST_NAME:
-        raise BadRecordError(f'"{key}" must be text of at most {_LONGEST_NAME} characters.')
+        raise _refusal(key, f"must be text of at most {_LONGEST_NAME} characters.")
     return label(value)
 
 
@@ -96,12 +141,6 @@ def _schema(body: Json) -> Any:
             return schema
         case _:
             return None
-
-
-def _prompt(messages: Any) -> list[Message]:
-    if not (messages and isinstance(messages, list) and all(map(_has_role, messages))):
-        raise BadRecordError('"messages" must be a list such as [{"role": "user", "content": "Hello"}].')
-    return [read_message(message | {"content": _as_text(message.get("content"))}) for message in messages]
 
 
 def _has_role(message: Any) -> bool:

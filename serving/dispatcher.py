@@ -1,7 +1,6 @@
 """Serving one request on one route: draw a side, ask it, and store what came of it."""
 
 import asyncio
-import secrets
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -10,12 +9,14 @@ from random import Random
 
 from pydantic import ValidationError
 
+from ..core.decisions import Side
 from ..core.live import Draw, LiveRollout, Route, Served
 from ..core.records import Interaction
 from ..core.settings.serving import ServeSettings
 from ..core.traffic import shadow_id
-from .attempt import Around, Attempt, Deliver
-from .chat_model import ChatError, Json
+from .attempt import Around, Attempt, Deliver, Limits, limits_for
+from .call_ids import new_call_id
+from .chat_model import REQUEST_ID_HEADER, ChatError, Json
 from .chat_request import ChatRequest
 from .fleet import Fleet, Version
 from .metrics import Metrics
@@ -30,6 +31,7 @@ class _Call:
     id: str
     time: float
     request: ChatRequest
+    limits: Limits
     draw: Draw | None = None
     copy_of: str | None = None
     attempts: list[Attempt] = field(default_factory=list[Attempt])
@@ -55,8 +57,9 @@ class Dispatcher:
 
         Their `id` is the interaction's, and their `model` the version that answered.
         """
-        call = _Call(f"chatcmpl-{secrets.token_hex(16)}", self._clock(), request)
-        blue, green = self.sides(route)
+        blue, green = self.sides(route, draws=request.may_be_stored)
+        now = self._clock()
+        call = _Call(new_call_id(now), now, request, limits_for(request, blue, self._settings))
         copy = None
         if route.rollout and green and route.rollout.state.hold == "shadow":
             copy, green = self._start_copy(call, route.rollout, green), None
@@ -66,6 +69,9 @@ class Dispatcher:
         try:
             with self._recording(call, blue, green):
                 completion = await self._answer(call, blue, green, deliver)
+        except ChatError as error:
+            error.headers[REQUEST_ID_HEADER] = call.id
+            raise
         except asyncio.CancelledError:
             if copy and call.attempts[-1].latency is None:  # A client that left would have left GREEN too.
                 copy.cancel()
@@ -73,12 +79,12 @@ class Dispatcher:
         await self._recorder.is_settled(call.id)
         return completion
 
-    def sides(self, route: Route) -> tuple[Version, Version | None]:
+    def sides(self, route: Route, *, draws: bool = True) -> tuple[Version, Version | None]:
         """Who answers, and who may take a share. Nothing is drawn unless both sides can serve."""
         if route.rollout is None:
             return self._fleet[route.blue], None
         blue, green = self._fleet[route.rollout.blue], self._fleet[route.rollout.green]
-        if blue.model and green.model:
+        if draws and blue.model and green.model:
             return blue, green
         promoted = route.rollout.state.phase == "promoted"
         return green if promoted and (green.model or not green.tried.is_set()) else blue, None
@@ -93,18 +99,16 @@ class Dispatcher:
     ) -> Json | None:
         if green:
             try:
-                return await self._ask(call, Attempt(green, "green", self._settings, self._around), deliver)
+                return await self._ask(call, green, "green", deliver)
             except ChatError:
                 if call.attempts[0].first_byte is not None:
                     raise
-        return await self._ask(call, Attempt(blue, "blue", self._settings, self._around), deliver)
+        return await self._ask(call, blue, "blue", deliver)
 
-    async def _ask(self, call: _Call, attempt: Attempt, deliver: Deliver) -> Json | None:
-        call.attempts.append(attempt)
-        stamp = {"id": call.id, "model": attempt.version.name}
-        completion = await attempt.run(
-            call.request, lambda chunk: deliver(chunk | stamp), impatient=attempt.side == "green"
-        )
+    async def _ask(self, call: _Call, version: Version, side: Side, deliver: Deliver) -> Json | None:
+        call.attempts.append(attempt := Attempt(version, side, call.limits, self._around))
+        stamp = {"id": call.id, "model": version.name}
+        completion = await attempt.run(call.request, lambda chunk: deliver(chunk | stamp))
         return completion and completion | stamp
 
     def _start_copy(self, call: _Call, rollout: LiveRollout, green: Version) -> asyncio.Task[None] | None:
@@ -121,7 +125,7 @@ class Dispatcher:
 
     async def _answer_unseen(self, copy: _Call, green: Version) -> None:
         with suppress(ChatError), self._recording(copy, green):
-            await self._ask(copy, Attempt(green, "green", self._settings, self._around), _discard)
+            await self._ask(copy, green, "green", _discard)
 
     @contextmanager
     def _recording(self, call: _Call, *versions: Version | None) -> Generator[None]:
@@ -134,15 +138,18 @@ class Dispatcher:
         finally:
             for version in filter(None, versions):
                 version.requests -= 1
-            try:
-                self._recorder.add(_served(call), call.request.size, call.attempts[-1].report)
-            except ValidationError:  # Left expected, it would hold up every rollout for good.
-                self._recorder.lose(call.id)
+            self._store(call)
             for attempt in call.attempts:
-                outcome = "failed" if attempt.latency is None else "answered"
-                self._metrics.calls.labels(call.request.question.field, attempt.side, outcome).inc()
-                if attempt.latency is not None:
-                    self._metrics.seconds.labels(attempt.side).observe(attempt.latency)
+                self._metrics.count_call(call.request.question.field, attempt.side, attempt.latency)
+
+    def _store(self, call: _Call) -> None:
+        if not call.request.may_be_stored:
+            self._recorder.skip(call.id)
+            return
+        try:
+            self._recorder.add(_served(call), call.request.size, call.attempts[-1].report)
+        except ValidationError:  # Left expected, it would hold up every rollout for good.
+            self._recorder.lose(call.id)
 
 
 async def _discard(_: Json) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,6 +30,7 @@ _QUICK_PROBE_SECONDS = 6
 """A slower one is repeated less often, so that probes take at most 2% of a server's time."""
 _LONGEST_RETRY_SECONDS = 15
 _FAILURES_TO_REPORT = 3
+_LATENCIES = 100
 
 
 class Sources(NamedTuple):
@@ -48,6 +50,8 @@ class Version:
     requests: int = 0
     failures: int = 0
     """In a row."""
+    latencies: deque[float] = field(default_factory=lambda: deque(maxlen=_LATENCIES))
+    """Of its last answers that were not streamed."""
     wanted_until: float = math.inf
     tried: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -55,7 +59,8 @@ class Version:
         """Waits for a first load, as after a rollback. No other version ever stands in."""
         if not self.tried.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self.tried.wait(), _WAIT_SECONDS)
+                async with asyncio.timeout(_WAIT_SECONDS):
+                    await self.tried.wait()
         if self.model is None:
             raise ChatError(503, f"{self.name} cannot be served now. The gateway's health says why.")
         return self.model
@@ -133,7 +138,8 @@ class Fleet:
             held.model = None
             held.tried.clear()
             try:
-                await asyncio.wait_for(self._upstream.unload(name), _LOAD_SECONDS)
+                async with asyncio.timeout(_LOAD_SECONDS):
+                    await self._upstream.unload(name)
             except Exception as error:
                 notice(f"{name} was not unloaded: {cause_of(error)}")
         if version:

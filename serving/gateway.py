@@ -1,7 +1,7 @@
 """A running gateway, less its HTTP: it follows the store's routes, and tells the store that it lives."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from random import Random, SystemRandom
@@ -10,20 +10,21 @@ from ..core.errors import VerdigrisError
 from ..core.live import Feedback, GatewayRecord, Route
 from ..core.records import ModelVersion
 from ..core.rollouts import Rollouts
+from ..core.settings.agent import AgentSettings
 from ..core.settings.root import Settings
 from ..core.store import Store
-from ..core.traffic import Traffic, shadow_id
-from .agent_layer import agent_layer
+from ..core.traffic import Traffic
 from .attempt import Deliver
 from .chat_model import ChatError, ChatModel, Json, Upstream
 from .chat_request import ChatRequest
 from .dispatcher import Dispatcher
+from .feedback_desk import FeedbackDesk
 from .fleet import Fleet, Sources
 from .metrics import Metrics
 from .recorder import Recorder
 from .routing.holding import HoldingRecorder
-from .routing.layer import RoutingLayer
-from .worker import Worker, cause_of
+from .upkeep import Upkeep
+from .worker import Worker
 
 _POLL_SECONDS = 0.2
 _HEARTBEAT_SECONDS = 0.5
@@ -50,7 +51,12 @@ class Gateway:
         self._fleet = Fleet(upstream, sources, self._base_name({}))
         recorder = HoldingRecorder if settings.routing.watched else Recorder
         self._recorder = recorder(self._traffic, id, settings.serve.buffer_megabytes * 2**20, metrics)
-        self._agent = agent_layer(settings, store)
+        self._feedback = FeedbackDesk(self._traffic, self._recorder, id)
+        self._agent = self._routing = None
+        if settings.agent != AgentSettings():  # Importing the two layers takes a third of a start.
+            from .agent_layer import AgentLayer
+
+            self._agent = AgentLayer(settings, store)
         dispatcher_for = partial(
             Dispatcher,
             recorder=self._recorder,
@@ -60,42 +66,21 @@ class Gateway:
             random=random or SystemRandom(),
             around=self._agent and self._agent.around,
         )
-        self._dispatcher, self._routing = dispatcher_for(self._fleet), None
+        self._dispatcher = dispatcher_for(self._fleet)
         if isinstance(self._recorder, HoldingRecorder):
+            from .routing.layer import RoutingLayer
+
             self._routing = RoutingLayer(settings, store, self._recorder, self._dispatcher, dispatcher_for)
         self._routes: dict[str, Route] = {}
-        self._troubles: dict[str, str] = {}
-        self._reader, self._reporter, self._amender = (
-            Worker("routes"),
-            Worker("heartbeat"),
-            Worker("feedback"),
-        )
+        self._upkeep, self._reader, self._reporter = Upkeep(), Worker("routes"), Worker("heartbeat")
         metrics.problems.set_function(lambda: len(self.problems()))
 
     @asynccontextmanager
     async def running(self, address: str) -> AsyncGenerator[None]:
         await self.read_routes()
-        await self._report(address, self.store.clock())
-        chores = [
-            self._recorder.run(),
-            self._repeat(self.read_routes, _POLL_SECONDS, "Routes cannot be read, and stay as they were"),
-            self._repeat(
-                lambda: self._report(address, self.store.clock()),
-                _HEARTBEAT_SECONDS,
-                "The heartbeat cannot be stored",
-            ),
-        ]
-        chores.append(self._repeat(self._watch_checks, _WATCH_SECONDS, "Rollouts are held up"))
-        if self._agent:
-            learn = partial(self._agent.learn, self._settled_blues)
-            chores.append(
-                self._repeat(learn, _LEARN_SECONDS, "The agent layer is not learning", patience=None)
-            )
-        if self._routing:
-            self._routing.start()
-            trouble = "Routing is not stored, or a new router cannot be read"
-            chores.append(self._repeat(self._routing.keep_up, _LEARN_SECONDS, trouble, patience=None))
-        tasks = [asyncio.create_task(chore) for chore in chores]
+        await self._report(address)
+        recording = asyncio.create_task(self._recorder.run())
+        self._start_upkeep(address)
         try:
             yield
         finally:
@@ -103,15 +88,34 @@ class Gateway:
                 await self._routing.finish(_STORE_SECONDS)
             await self._dispatcher.finish_copies(_STORE_SECONDS)
             await self._recorder.flush(_STORE_SECONDS)
-            for task in tasks:
-                task.cancel()
+            recording.cancel()
+            self._upkeep.stop()
             await self._fleet.close()
             for layer in filter(None, (self._agent, self._routing)):
                 await layer.close()
             with suppress(Exception):  # Silence says the same, a little later.
-                await asyncio.wait_for(self._report(address, seen=0), _STORE_SECONDS)
+                await asyncio.wait_for(self._report(address, stopped=True), _STORE_SECONDS)
+
+    def _start_upkeep(self, address: str) -> None:
+        for chore, seconds, trouble in (
+            (self.read_routes, _POLL_SECONDS, "Routes cannot be read, and stay as they were"),
+            (partial(self._report, address), _HEARTBEAT_SECONDS, "The heartbeat cannot be stored"),
+            (self._watch_checks, _WATCH_SECONDS, "Rollouts are held up"),
+        ):
+            self._upkeep.repeat(chore, seconds, trouble, patience=_STORE_SECONDS)
+        if self._agent:
+            learn = partial(self._agent.learn, self._settled_blues)
+            self._upkeep.repeat(learn, _LEARN_SECONDS, "The agent layer is not learning")
+        if self._routing:
+            self._routing.start()
+            trouble = "Routing is not stored, or a new router cannot be read"
+            self._upkeep.repeat(self._routing.keep_up, _LEARN_SECONDS, trouble)
 
     async def serve(self, request: ChatRequest, deliver: Deliver) -> Json | None:
+        if not request.may_be_stored and (self._agent or self._routing):
+            advice = "Leave it out, or set serve.store_opt_out to false."
+            cause = "routing and the agent layer keep records of every call"
+            raise ChatError(400, f'"store": false cannot be honoured, since {cause}. {advice}', param="store")
         if self._routing:
             serve = partial(self._routing.serve, request, self._routes)
         else:
@@ -120,19 +124,7 @@ class Gateway:
         return await (self._agent.attributing(request, serve, deliver) if self._agent else serve(deliver))
 
     async def add_feedback(self, id: str, feedback: Feedback) -> None:
-        """Durable when it returns."""
-        if not await self._recorder.is_settled(id):
-            raise ChatError(503, f"{id} is not stored yet. Send the feedback again.")
-        try:
-            async with asyncio.timeout(_STORE_SECONDS):
-                # No client saw a shadow copy, so none can judge it.
-                found = not id.endswith(shadow_id("")) and await self._amender.run(
-                    self._traffic.add_feedback, id, feedback
-                )
-        except Exception as error:
-            raise ChatError(503, "the database did not take the feedback. Send it again.") from error
-        if not found:
-            raise ChatError(404, f'no interaction "{id}". Give the id of a reply that is still stored.')
+        await self._feedback.add(id, feedback)
         self.metrics.feedback.inc()
 
     @property
@@ -140,7 +132,7 @@ class Gateway:
         return self._dispatcher.sides(self._routes["general"])[0].model is not None
 
     def problems(self) -> list[str]:
-        return [*self._model_problems(), *filter(None, [self._recorder.problem]), *self._troubles.values()]
+        return [*self._model_problems(), *filter(None, [self._recorder.problem]), *self._upkeep.problems]
 
     def _model_problems(self) -> list[str]:
         return [*self._fleet.problems(), *(self._routing.problems(self._routes) if self._routing else ())]
@@ -174,28 +166,13 @@ class Gateway:
         if await self._reporter.run(self._traffic.checks_are_overdue):
             raise VerdigrisError("stored answers have waited over a minute for their checks")
 
-    async def _report(self, address: str, seen: float) -> None:
+    async def _report(self, address: str, *, stopped: bool = False) -> None:
+        now = self.store.clock()
         record = GatewayRecord(
             id=self.id,
             address=address,
-            seen=seen,
-            stored_until=self._recorder.stored_until(self.store.clock()),
+            seen=0 if stopped else now,
+            stored_until=self._recorder.stored_until(now),
             problem=" ".join(self._model_problems()) or None,
         )
         await self._reporter.run(self._traffic.report, record)
-
-    async def _repeat(
-        self,
-        chore: Callable[[], Awaitable[None]],
-        seconds: float,
-        trouble: str,
-        patience: float | None = _STORE_SECONDS,
-    ) -> None:
-        while True:
-            await asyncio.sleep(seconds)
-            try:
-                async with asyncio.timeout(patience):
-                    await chore()
-                self._troubles.pop(trouble, None)
-            except Exception as error:
-                self._troubles[trouble] = f"{trouble} ({cause_of(error)})."

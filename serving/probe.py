@@ -101,7 +101,10 @@ async def _sample(model: ChatModel, request: Json) -> Sample:
     transcript = Transcript()
     transcript.add_completion(completion)
     tokens: list[Json] = dig(completion, "choices.0.logprobs.content") or []
-    return Sample(transcript.text, [_step(token) for token in tokens if token.get("logprob") is not None])
+    # A reasoning model may spend all its tokens before the answer. vLLM and llama.cpp name that differently.
+    thought = [dig(completion, f"choices.0.message.{key}") for key in ("reasoning", "reasoning_content")]
+    text = "".join(filter(None, (*thought, transcript.text)))
+    return Sample(text, [_step(token) for token in tokens if token.get("logprob") is not None])
 
 
 def _step(token: Json) -> Step:

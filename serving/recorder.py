@@ -52,7 +52,7 @@ class Recorder:
         return min([now, *(each.arrival for each in self._unstored.values())])
 
     def expect(self, id: str, arrival: float) -> None:
-        """A promise to `add` or `lose` this call, however it ends."""
+        """A promise to `add`, `skip` or `lose` this call, however it ends."""
         self._unstored[id] = _Unstored(arrival)
 
     def add(self, call: Served, request_bytes: int, report: Report | None = None) -> None:
@@ -65,6 +65,10 @@ class Recorder:
         self._room -= size
         self._unstored[id].size, self._unstored[id].report, self._waiting[id] = size, report, call
         self._has_work.set()
+
+    def skip(self, id: str) -> None:
+        self._metrics.opted_out.inc()
+        self._settle(id)
 
     def lose(self, id: str) -> None:
         self._metrics.lost_records.inc()

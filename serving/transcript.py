@@ -6,7 +6,7 @@ from typing import Any
 from .chat_model import ChatError, Json
 
 _BROKEN_OFF = ("abort", "error")
-_CUT_SHORT = ("length", "content_filter")
+_CUT_SHORT = ("length", "content_filter", "repetition")
 
 
 class Transcript:
@@ -44,16 +44,19 @@ class Transcript:
         self.finish_reason = reason or self.finish_reason
         self._text.append(_text(said.get("content") or said.get("refusal")))
         for place, call in enumerate(said.get("tool_calls") or ()):
-            function: Json = call.get("function") or {}
-            pieces = (call.get("id"), function.get("name"), function.get("arguments"))
-            index = place if call.get("index") is None else int(call["index"])
-            earlier = self._calls.setdefault(index, ([], [], []))
-            for kept, piece in zip(earlier, pieces, strict=True):
-                if piece:
-                    kept.append(_text(piece))
+            self._add_call(place if call.get("index") is None else int(call["index"]), call)
+        if function := said.get("function_call"):  # The older form, in answer to `functions`.
+            self._add_call(0, {"function": function})
         if logprobs := choice.get("logprobs"):
             tokens: list[Json] = logprobs.get("content") or []
             self._logprobs += [float(each["logprob"]) for each in tokens if each.get("logprob") is not None]
+
+    def _add_call(self, index: int, call: Json) -> None:
+        called: Json = call.get("function") or call.get("custom") or {}
+        pieces = (call.get("id"), called.get("name"), called.get("arguments") or called.get("input"))
+        for kept, piece in zip(self._calls.setdefault(index, ([], [], [])), pieces, strict=True):
+            if piece:
+                kept.append(_text(piece))
 
     @property
     def text(self) -> str:

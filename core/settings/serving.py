@@ -14,7 +14,7 @@ class ServerSettings(Section):
     )
     model: str | None = Field(default=None, description="The server's name for it; null if it has only one.")
     key_variable: str = Field(
-        default="VERDIGRIS_API_KEY", description="Environment variable that holds the server's key, if any."
+        default="", description="Environment variable that holds this server's key; empty sends none."
     )
 
     @field_validator("url")
@@ -30,6 +30,9 @@ class ServerSettings(Section):
 
 
 class UpstreamSettings(ServerSettings):
+    key_variable: str = Field(
+        default="VERDIGRIS_API_KEY", description="Environment variable that holds the server's key, if any."
+    )
     adapters: Literal["vllm", "llama.cpp"] = Field(
         default="vllm", description="vllm loads adapters on demand; llama.cpp has them from its start."
     )
@@ -64,6 +67,9 @@ class ServeSettings(Section):
     )
     extra_parameters: tuple[str, ...] = Field(
         default=(), description="Request keys of your server's own that clients may set, such as [typical_p]."
+    )
+    store_opt_out: bool = Field(
+        default=True, description="A request with store: false is not kept. False stores every call."
     )
     first_byte_seconds: float = Field(
         default=60, gt=0, description="In a rollout, a later start is a failure, and BLUE answers for GREEN."

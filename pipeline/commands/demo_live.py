@@ -1,5 +1,7 @@
 """The subcommand that shows a live canary."""
 
+import shlex
+
 from .cycle import report_ending
 from .options import DEMO, Overrides, settings_from
 
@@ -22,6 +24,6 @@ def demo_live(overrides: Overrides = None) -> None:
         workspace.release_model()
         send_traffic(cycle, arguments)
         Tracker(workspace).sync(running=False)
-        outcome = workspace.store.cycles()[-1].outcome
+        outcome = last.outcome if (last := workspace.store.last_cycle()) else None
     report_ending(cycle, outcome, "rollout")
-    notice(f"Call it yourself: verdigris serve {' '.join(arguments[:2])}")
+    notice(f"Call it yourself: verdigris serve {shlex.join(arguments)}")

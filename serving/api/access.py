@@ -17,6 +17,7 @@ from ...core.settings.serving import ServeSettings
 from ..chat_model import ChatError
 
 TOKEN_FILE = "admin.token"
+_FROM_ELSEWHERE = ("origin", "forwarded", "x-forwarded-for", "x-real-ip")
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,10 @@ class Access:
 
     def require_client(self, headers: Headers, method: str) -> None:
         if self.key is None:
-            _require_no_web_page(headers, method)
+            _require_local_program(headers, method)
         elif not _bears(headers, self.key):
-            raise ChatError(401, 'wrong or missing key. Send it as "Authorization: Bearer KEY".')
+            said = 'wrong or missing key. Send it as "Authorization: Bearer KEY".'
+            raise ChatError(401, said, code="invalid_api_key")
 
 
 def client_key(settings: ServeSettings) -> str | None:
@@ -73,13 +75,13 @@ def _bears(headers: Headers, secret: str) -> bool:
     )
 
 
-def _require_no_web_page(headers: Headers, method: str) -> None:
-    """A page in the user's browser can reach loopback: by a form, or by pointing its own name there."""
+def _require_local_program(headers: Headers, method: str) -> None:
+    """A proxy reaches loopback for others, and so can a web page: by a form, or by its own name."""
     try:
         host = urlsplit(f"//{headers.get('host', '')}").hostname or ""
     except ValueError:
         host = ""
-    if "origin" in headers or not is_loopback(host):
+    if any(name in headers for name in _FROM_ELSEWHERE) or not is_loopback(host):
         raise ChatError(403, "with no key, only programs on this machine are served. Set one for others.")
     if (
         method == "POST"

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Request, Response
 from pydantic import Field, StrictBool
 from sqlalchemy.exc import SQLAlchemyError
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
 
 from ...core.errors import InputError, VerdigrisError
 from ...core.fields import field_name, policy_for
@@ -28,14 +30,14 @@ class _Promotion(_Order):
     force: StrictBool = False
 
 
-def admin_routes(gateway: Gateway) -> APIRouter:
-    router, worker, settings = APIRouter(prefix="/admin"), Worker("admin"), gateway.settings
+def admin_routes(gateway: Gateway) -> list[Route]:
+    worker, settings = Worker("admin"), gateway.settings
 
     async def control(field: str, action: Callable[[Controls], T]) -> T:
         try:
             policy_for(field := field_name(field), settings.fields)
         except InputError as error:
-            raise ChatError(400, str(error)) from error
+            raise ChatError(400, str(error), param="field") from error
         try:
             done = await worker.run(
                 action, Controls(gateway.store.of_field(field), settings.rollout, "admin")
@@ -49,7 +51,7 @@ def admin_routes(gateway: Gateway) -> APIRouter:
             ) from error
         return done
 
-    async def status() -> Response:
+    async def status(_: Request) -> Response:
         return json_response(await control("general", Controls.status))
 
     async def promote(request: Request) -> Response:
@@ -57,17 +59,18 @@ def admin_routes(gateway: Gateway) -> APIRouter:
         said = await control(order.field, lambda controls: controls.promote(order.reason, force=order.force))
         return json_response({"message": said})
 
-    def add_order(path: str, action: Callable[[Controls, str | None], str]) -> None:
+    def order_at(path: str, action: Callable[[Controls, str | None], str]) -> Route:
         async def obey(request: Request) -> Response:
             order = await read_form(request, _Order)
             said = await control(order.field, lambda controls: action(controls, order.reason))
             return json_response({"message": said})
 
-        router.post(path)(obey)
+        return Route(path, obey, methods=["POST"])
 
-    router.get("/status")(status)
-    router.post("/promote")(promote)
-    add_order("/pause", Controls.pause)
-    add_order("/resume", Controls.resume)
-    add_order("/rollback", Controls.roll_back)
-    return router
+    return [
+        Route("/admin/status", status),
+        Route("/admin/promote", promote, methods=["POST"]),
+        order_at("/admin/pause", Controls.pause),
+        order_at("/admin/resume", Controls.resume),
+        order_at("/admin/rollback", Controls.roll_back),
+    ]

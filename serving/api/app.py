@@ -1,9 +1,11 @@
 """The gateway's paths, and the guard before them."""
 
-from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -16,21 +18,17 @@ from .feedback import FeedbackForm
 from .messages import error_response, json_response, read_form
 
 
-def create_app(gateway: Gateway, access: Access) -> FastAPI:
-    app = FastAPI(
-        openapi_url=None,
-        redirect_slashes=False,
-        telemetry={"tracing": False, "metrics": False, "logs": False},
-    )
+def create_app(gateway: Gateway, access: Access) -> Starlette:
     name = gateway.settings.serve.name
     card = {"id": name, "object": "model", "created": int(gateway.store.clock()), "owned_by": "verdigris"}
 
-    async def models() -> Response:
+    async def models(_: Request) -> Response:
         return json_response({"object": "list", "data": [card]})
 
-    async def model(id: str) -> Response:
-        if id != name:
-            raise ChatError(404, f'no model "{id:.80}". This gateway serves "{name}".')
+    async def model(request: Request) -> Response:
+        if (id := request.path_params["id"]) != name:
+            said = f'no model "{id:.80}". This gateway serves "{name}".'
+            raise ChatError(404, said, param="model", code="model_not_found")
         return json_response(card)
 
     async def feedback(request: Request) -> Response:
@@ -50,26 +48,29 @@ def create_app(gateway: Gateway, access: Access) -> FastAPI:
             details = {"problems": problems}
         return json_response({"status": status} | details, 200 if gateway.can_serve else 503)
 
-    async def metrics() -> Response:
+    async def metrics(_: Request) -> Response:
         return Response(gateway.metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
 
-    app.router.routes.append(Route("/v1/chat/completions", Completions(gateway), methods=["POST"]))
-    app.get("/v1/models")(models)
-    app.get("/v1/models/{id:path}")(model)
-    app.post("/v1/feedback")(feedback)
-    app.get("/health")(health)
-    app.get("/metrics")(metrics)
-    app.include_router(admin_routes(gateway))
-    app.add_exception_handler(HTTPException, _no_such_call)
-    app.add_exception_handler(Exception, _own_fault)
+    routes = [
+        Route("/v1/chat/completions", Completions(gateway), methods=["POST"]),
+        Route("/v1/feedback", feedback, methods=["POST"]),
+        Route("/v1/models", models),
+        Route("/v1/models/{id:path}", model),
+        Route("/health", health),
+        Route("/metrics", metrics),
+        *admin_routes(gateway),
+    ]
+    app = Starlette(routes=routes, exception_handlers={HTTPException: _no_such_call, Exception: _own_fault})
+    app.router.redirect_slashes = False
     app.add_middleware(_Guard, gateway, access)
     return app
 
 
 async def _no_such_call(request: Request, error: Exception) -> Response:
-    status = error.status_code if isinstance(error, HTTPException) else 404
+    assert isinstance(error, HTTPException)
     call = f"{request.method} {request.scope['path']:.80}"
-    raise ChatError(status, f"no call {call}. Chat is at POST /v1/chat/completions.")
+    said = f"no call {call}. Chat is at POST /v1/chat/completions."
+    raise ChatError(error.status_code, said, headers=error.headers)
 
 
 async def _own_fault(request: Request, error: Exception) -> Response:

@@ -4,16 +4,21 @@ import asyncio
 from contextlib import suppress
 
 import orjson
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
-from ..chat_model import ChatError, Json
+from ..chat_model import REQUEST_ID_HEADER, ChatError, Json
 from ..chat_request import ChatRequest, read_request
 from ..gateway import Gateway
 from .messages import error_object, json_response, read_body, read_object
 
-VERSION_HEADER = "x-verdigris-version"
 _LAST_WORDS_SECONDS = 5
+_STREAM_HEADERS = {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",
+}
 
 
 class Completions:
@@ -47,9 +52,11 @@ class Completions:
         if completion is None:
             await events.end(b"[DONE]")
         else:
-            await json_response(completion, headers={VERSION_HEADER: completion["model"]})(
-                scope, receive, send
-            )
+            await json_response(completion, headers=_headers_of(completion))(scope, receive, send)
+
+
+def _headers_of(reply: Json) -> dict[str, str]:
+    return {REQUEST_ID_HEADER: reply["id"], "x-verdigris-version": reply["model"]}
 
 
 class _Events:
@@ -59,12 +66,7 @@ class _Events:
     async def add(self, chunk: Json) -> None:
         if not self.has_begun:
             self.has_begun = True
-            headers = [
-                (b"content-type", b"text/event-stream; charset=utf-8"),
-                (b"cache-control", b"no-cache"),
-                (b"x-accel-buffering", b"no"),
-                (VERSION_HEADER.encode(), chunk["model"].encode()),
-            ]
+            headers = Headers(_STREAM_HEADERS | _headers_of(chunk)).raw
             await self._send({"type": "http.response.start", "status": 200, "headers": headers})
         await self._write(orjson.dumps(chunk), more=True)
 

@@ -69,10 +69,11 @@ class HttpServer(uvicorn.Server):
         self.address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
     async def serve(self, sockets: list[socket.socket] | None = None) -> None:
-        self._listener.listen(self.config.backlog)
-        async with self._gateway.running(self.address):
-            notice(f"Serving {self._gateway.settings.serve.name} at {self.address}/v1")
-            await super().serve([self._listener])
+        with self.capture_signals():  # From before it is announced until its last calls are stored.
+            self._listener.listen(self.config.backlog)
+            async with self._gateway.running(self.address):
+                notice(f"Serving {self._gateway.settings.serve.name} at {self.address}/v1")
+                await super().serve([self._listener])
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """uvicorn's own raises the signal again, which would end the process before its calls are stored."""

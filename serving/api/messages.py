@@ -11,7 +11,7 @@ from ..chat_model import ChatError, Json
 
 M = TypeVar("M", bound=BaseModel)
 
-SMALL_BODY = 2**20
+_SMALL_BODY = 2**20
 _DEEPEST = 64
 _TYPES = {
     401: "authentication_error",
@@ -53,11 +53,12 @@ def read_object(body: bytes) -> Json:
 
 async def read_form(request: Request, kind: type[M]) -> M:
     try:
-        return kind.model_validate(read_object(await read_body(request, SMALL_BODY) or b"{}"))
+        return kind.model_validate(read_object(await read_body(request, _SMALL_BODY) or b"{}"))
     except ValidationError as error:
         fault = error.errors()[0]
         place, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
-        raise ChatError(400, f'"{place:.80}": {message:.300}' if place else f"{message:.300}") from error
+        said = f'"{place:.80}": {message:.300}' if place else message[:300]
+        raise ChatError(400, said, param=place[:80] or None) from error
 
 
 def json_response(content: Json, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -66,9 +67,9 @@ def json_response(content: Json, status: int = 200, headers: dict[str, str] | No
 
 def error_object(error: ChatError) -> Json:
     kind = _TYPES.get(error.status, "server_error" if error.status >= 500 else "invalid_request_error")
-    return {"error": {"message": str(error), "type": kind, "param": None, "code": None}}
+    return {"error": {"message": str(error), "type": kind, "param": error.param, "code": error.code}}
 
 
 def error_response(error: ChatError) -> Response:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status)
-    return json_response(error_object(error), error.status, headers)
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(error.status, {})
+    return json_response(error_object(error), error.status, headers | error.headers)

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from ...core.records import FinishReason
 from ...inference.sampling import Choice
 from ..chat_model import Json
-from .request import ChatRequest
+from .request import Parameters
 from .text import Characters, StopStrings, Vocabulary
 from .tool_calls import ToolCallReader
 
 
 class Answer:
     def __init__(
-        self, index: int, request: ChatRequest, vocabulary: Vocabulary, tools: ToolCallReader | None
+        self, index: int, request: Parameters, vocabulary: Vocabulary, tools: ToolCallReader | None
     ) -> None:
         self._index, self._request, self._vocabulary, self._tools = index, request, vocabulary, tools
         special = vocabulary.special

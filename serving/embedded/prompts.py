@@ -5,7 +5,7 @@ from ...core.records import Question
 from ...inference.chat import ChatFormat
 from ...inference.prefix_tree import Tokens
 from ..chat_model import ChatError, Json
-from .request import ChatRequest
+from .request import Parameters, refusal
 
 
 class Prompts:
@@ -14,7 +14,7 @@ class Prompts:
         # No longer text can fit, so it is refused before the tokenizer spends time and memory on it.
         self._most_characters = context * max(map(len, chat.tokenizer.get_vocab()))
 
-    def encode(self, body: Json, request: ChatRequest) -> tuple[Tokens, str]:
+    def encode(self, body: Json, request: Parameters) -> tuple[Tokens, str]:
         """The prompt's tokens and its text."""
         # The caller's own objects: templates write out their keys in order, as they do in training.
         question = Question(prompt=body["messages"], tools=body["tools"] if request.offers_tools else None)
@@ -25,18 +25,18 @@ class Prompts:
             self._require_tools_shown(question, body["messages"], text)
             tokens = self._chat.guarded_prompt(question)
         except InputError as error:
-            raise ChatError(400, f"messages: {error}") from error
+            raise refusal("messages", str(error)) from error
         except RecursionError as error:
             raise ChatError(400, "messages or tools: nested too deeply. Flatten them.") from error
         if len(tokens) >= self._context:
             raise self._too_long(f"{len(tokens):,} tokens")
         if not tokens:
-            raise ChatError(400, "messages: the prompt is empty. Give it some text.")
+            raise refusal("messages", "the prompt is empty. Give it some text.")
         return tokens, text
 
     def _require_tools_shown(self, question: Question, messages: list[Json], text: str) -> None:
         if question.tools and self._chat.prompt_text(Question(prompt=messages)) == text:
-            raise ChatError(400, "tools: this model's chat template has no place for tools. Leave them out.")
+            raise refusal("tools", "this model's chat template has no place for tools. Leave them out.")
         if any(message.get("tool_calls") for message in messages):
             bare = [message | {"tool_calls": None} for message in messages]
             try:
@@ -47,8 +47,6 @@ class Prompts:
                 raise InputError("this model's chat template has no place for tool_calls. Leave them out.")
 
     def _too_long(self, size: str) -> ChatError:
-        return ChatError(
-            400,
-            f"messages: a prompt of {size} leaves no room for an answer in {self._context_name} "
-            f"of {self._context:,} tokens. Shorten it.",
-        )
+        room = f"{self._context_name} of {self._context:,} tokens"
+        cause = f"a prompt of {size} leaves no room for an answer in {room}. Shorten it."
+        return refusal("messages", cause, "context_length_exceeded")

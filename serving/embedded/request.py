@@ -12,7 +12,7 @@ _COLDEST = 1e-5
 
 _MOST_MESSAGES = 10_000
 _NOT_READ = {"model", "stream"}
-_LABELS = {"metadata", "prompt_cache_key", "safety_identifier", "user"}
+_LABELS = {"metadata", "safety_identifier", "user"}
 """These say who asks, and never change an answer."""
 
 _ONLY_AS: dict[str, tuple[Any, ...]] = {
@@ -21,8 +21,6 @@ _ONLY_AS: dict[str, tuple[Any, ...]] = {
     "modalities": (["text"],),
     "presence_penalty": (0,),
     "response_format": ({"type": "text"},),
-    "service_tier": ("auto", "default"),
-    "store": (False,),
 }
 """Parameters that clients often send at the value that asks for nothing."""
 
@@ -78,7 +76,7 @@ class _StreamOptions(_Shape):
     include_obfuscation: Literal[False] | None = None
 
 
-class ChatRequest(_Shape):
+class Parameters(_Shape):
     messages: list[_Message] = Field(min_length=1)
     max_tokens: int | None = Field(default=None, ge=1)
     max_completion_tokens: int | None = Field(default=None, ge=1)
@@ -113,25 +111,29 @@ class ChatRequest(_Shape):
         return min(ceiling, self.max_tokens or ceiling, self.max_completion_tokens or ceiling)
 
 
-def read_request(body: Json) -> ChatRequest:
+def refusal(param: str, cause: str, code: str | None = None) -> ChatError:
+    return ChatError(400, f"{param}: {cause}", param=param, code=code)
+
+
+def read_parameters(body: Json) -> Parameters:
     given = {name: value for name, value in body.items() if value is not None}
-    for name in sorted(given.keys() - ChatRequest.model_fields.keys() - _NOT_READ - _LABELS):
+    for name in sorted(given.keys() - Parameters.model_fields.keys() - _NOT_READ - _LABELS):
         if given[name] not in _ONLY_AS.get(name, ()):
-            raise ChatError(400, f"{name[:100]}: the embedded model cannot honour this. Leave it out.")
+            raise refusal(
+                name[:100], "the embedded model cannot honour this. Leave it out.", "unsupported_parameter"
+            )
     # pydantic would read them all before it counted them, and hold up every other thread meanwhile.
     if isinstance(messages := given.get("messages"), list) and len(messages) > _MOST_MESSAGES:
-        raise ChatError(400, f"messages: more than {_MOST_MESSAGES:,} of them. Send fewer.")
+        raise refusal("messages", f"more than {_MOST_MESSAGES:,} of them. Send fewer.")
     try:
-        request = ChatRequest.model_validate(given)
+        request = Parameters.model_validate(given)
     except ValidationError as error:
         first = error.errors()[0]
         cause = "Input should be an object" if first["type"] == "model_type" else first["msg"]
-        raise ChatError(
-            400, f"{'.'.join(map(str, first['loc']))}: {cause} for the embedded model."
-        ) from error
+        raise refusal(".".join(map(str, first["loc"])), f"{cause} for the embedded model.") from error
     if request.top_logprobs and not request.logprobs:
-        raise ChatError(400, "top_logprobs: this needs logprobs. Set logprobs to true.")
+        raise refusal("top_logprobs", "this needs logprobs. Set logprobs to true.")
     for place, message in enumerate(request.messages):
         if message.content is None and message.role != "assistant":
-            raise ChatError(400, f"messages.{place}.content: a {message.role} message needs content.")
+            raise refusal(f"messages.{place}.content", f"a {message.role} message needs content.")
     return request

@@ -17,11 +17,11 @@ from ...inference.sampling import Choice
 from ..chat_model import ChatError, ChatModel, Json
 from .answer import Answer, joined
 from .prompts import Prompts
-from .request import ChatRequest, read_request
+from .request import Parameters, read_parameters
 from .scheduler import Job, Scheduler
 from .text import Vocabulary
 from .tool_calls import ToolCallReader
-from .worker import Worker, closed_error
+from .worker import ModelThread, closed_error
 
 MOST_WAITING = 1024
 """Answers that may wait, beyond the `batch_size` that are being written."""
@@ -42,7 +42,7 @@ class EmbeddedUpstream:
         self._adapters: dict[str, str | None] = {}  # by served name
         self._holders = Counter[str | None]()  # For each adapter, its served names and its calls.
         self._answers = 0
-        self._worker = Worker(self._scheduler)
+        self._worker = ModelThread(self._scheduler)
 
     async def load(self, name: str, adapter: Path | None) -> ChatModel:
         key = adapter and await asyncio.to_thread(adapter_name, adapter)
@@ -98,8 +98,8 @@ class EmbeddedUpstream:
             usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
             yield head | {"choices": [], "usage": usage}
 
-    def _prepare(self, body: Json) -> tuple[ChatRequest, Tokens, list[Answer]]:
-        request = read_request(body)
+    def _prepare(self, body: Json) -> tuple[Parameters, Tokens, list[Answer]]:
+        request = read_parameters(body)
         prompt, text = self._prompts.encode(body, request)
 
         def tools() -> ToolCallReader | None:
@@ -111,7 +111,7 @@ class EmbeddedUpstream:
         return request, prompt, [Answer(i, request, self._vocabulary, tools()) for i in range(request.n)]
 
     async def _parts(
-        self, adapter: str | None, request: ChatRequest, prompt: Tokens, answers: list[Answer]
+        self, adapter: str | None, request: Parameters, prompt: Tokens, answers: list[Answer]
     ) -> AsyncGenerator[Json]:
         loop = asyncio.get_running_loop()
         events = asyncio.Queue[tuple[Job, Choice | Exception, FinishReason | None]]()

@@ -16,7 +16,7 @@ def closed_error() -> ChatError:
     return ChatError(503, "the embedded model has been shut down. Try again when the gateway is back.")
 
 
-class Worker:
+class ModelThread:
     """Runs commands in the order given, between the scheduler's rounds."""
 
     def __init__(self, scheduler: Scheduler) -> None:

@@ -26,16 +26,12 @@ class NotFoundError(ChatError):
 
 class Server:
     def __init__(self, settings: ServerSettings) -> None:
-        self._root, self._model, self._key_variable = (
-            URL(f"{settings.url}/"),
-            settings.model,
-            settings.key_variable,
-        )
+        self._root, self._settings = URL(f"{settings.url}/"), settings
         self._chat = self._root.join(URL("chat/completions"))
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
-        key = os.environ.get(self._key_variable, "").strip()
+        key = os.environ.get(self._settings.key_variable, "").strip()
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
             headers={"Content-Type": "application/json"}
@@ -49,13 +45,17 @@ class Server:
         return [each for each in listed if dig(each, "id")] if isinstance(listed, list) else []
 
     async def own_model(self) -> str:
-        """The name of the model that is no adapter."""
-        names = [each["id"] for each in await self.models() if not each.get("parent")]
-        if self._model or len(names) == 1:
-            return self._model or names[0]
-        raise ChatError(
-            502, f"its server lists {len(names)} models. Name one with `model`, beside its `url`."
-        )
+        """The name of the model that is no adapter. vLLM can list one model under several, with one root."""
+        try:
+            bases = [each for each in await self.models() if not each.get("parent")]
+        except NotFoundError as error:
+            raise ChatError(
+                502, "its server lists no models at its `url`, which usually ends in /v1."
+            ) from error
+        count = len({each.get("root") or each["id"] for each in bases})
+        if self._settings.model or count == 1:
+            return self._settings.model or bases[0]["id"]
+        raise ChatError(502, f"its server lists {count} models. Name one with `model`, beside its `url`.")
 
     async def get(self, path: str) -> Any:
         async with self._call(self._root.join(URL(path)), None) as response:
@@ -93,7 +93,7 @@ class Server:
         try:
             async with await self._send(url, body) as response:
                 if response.status >= 300:
-                    raise self._refusal(response.status, await response.read())
+                    raise self._refusal(response, (await response.read()).decode(errors="replace"))
                 yield response
         except aiohttp.ClientError as error:
             lost = "cannot be reached" if isinstance(error, aiohttp.ClientConnectorError) else "broke off"
@@ -108,14 +108,14 @@ class Server:
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):  # A kept connection had been closed.
             return await self._session.request(method, url, data=data, allow_redirects=False)
 
-    def _refusal(self, status: int, body: bytes) -> ChatError:
-        if status in (401, 403):
-            return ChatError(502, f"the model's server refused the gateway's key. Set {self._key_variable}.")
-        message = _message(body.decode(errors="replace"))
+    def _refusal(self, response: aiohttp.ClientResponse, text: str) -> ChatError:
+        if (status := response.status) in (401, 403):
+            variable = self._settings.key_variable or "its key_variable"
+            return ChatError(502, f"the model's server refused the gateway's key. Set {variable}.")
         if status in _CLIENTS_OWN:
-            return ChatError(status, message)
+            return _clients_fault(status, text, response.headers.get("Retry-After"))
         kind = NotFoundError if status == 404 else ChatError
-        return kind(502, f"the model's server answered {status}: {message}")
+        return kind(502, f"the model's server answered {status}: {_message(text)}")
 
 
 def _parse(data: bytes) -> Any:
@@ -129,10 +129,25 @@ def _reply(data: bytes) -> Json:
     if not isinstance(reply := _parse(data), dict):
         raise ChatError(502, "the model's reply is not a chat completion.")
     if reply.get("error") or reply.get("object") == "error":
-        raise ChatError(502, f"the model's server failed: {_message(data.decode())}")
+        text = data.decode()
+        # vLLM has sent status 200 by the time that its engine refuses a streamed request.
+        if (status := _detail(text, "code")) in _CLIENTS_OWN:
+            raise _clients_fault(int(status), text)
+        raise ChatError(502, f"the model's server failed: {_message(text)}")
     return reply
 
 
+def _clients_fault(status: int, text: str, retry_after: str | None = None) -> ChatError:
+    """vLLM's `code` repeats the status, where OpenAI's is a word or null."""
+    param, code = (each if isinstance(each := _detail(text, key), str) else None for key in ("param", "code"))
+    headers = {"Retry-After": retry_after} if retry_after and retry_after.isascii() else None
+    return ChatError(status, _message(text), param=param, code=code, headers=headers)
+
+
 def _message(text: str) -> str:
-    places = ("error.message", "message", "detail", "error")
-    return str(next(filter(None, (dig(text, place) for place in places)), text))[:500]
+    return str(_detail(text, "message") or dig(text, "detail") or dig(text, "error") or text)[:500]
+
+
+def _detail(text: str, key: str) -> Any:
+    """Older servers put it outside `error`."""
+    return dig(text, f"error.{key}") or dig(text, key)

@@ -102,7 +102,7 @@ class _VllmAdapter(_Model):
     async def stream(self, request: Json) -> AsyncGenerator[Json]:
         for is_last_try in (False, True):
             try:
-                async with aclosing(self._server.stream(await self.addressed(request))) as chunks:
+                async with aclosing(super().stream(request)) as chunks:
                     async for chunk in chunks:
                         yield chunk
                 return
@@ -121,12 +121,18 @@ class _VllmAdapter(_Model):
                 )
             except ChatError as error:
                 if not await self._is_listed():  # If it is, another gateway was first.
-                    raise ChatError(
-                        502,
-                        f"it was not loaded ({error}). vLLM needs --enable-lora, "
-                        "VLLM_ALLOW_RUNTIME_LORA_UPDATING=1 and the adapter's folder. For another server, "
-                        "set serve.upstream.adapters or serve.upstream.servers.",
-                    ) from error
+                    raise ChatError(502, f"vLLM did not load it. {_advice(error)} ({error})") from error
 
     async def _is_listed(self) -> bool:
         return any(each["id"] == self._name for each in await self._server.models())
+
+
+def _advice(error: ChatError) -> str:
+    if "max_lora_rank" in str(error):
+        return "Start vLLM with a higher --max-lora-rank."
+    if "No adapter found" in str(error):
+        return "Let it read the workspace's adapters folder, at serve.upstream.adapter_folder."
+    return (
+        "It needs --enable-lora and VLLM_ALLOW_RUNTIME_LORA_UPDATING=1. "
+        "For another server, set serve.upstream.adapters or serve.upstream.servers."
+    )

@@ -1,4 +1,4 @@
-"""A gateway on a real socket, before a stand-in that keeps vLLM's and llama.cpp's documented contracts."""
+"""A gateway on a real socket, before a stand-in that answers as vLLM and llama.cpp do."""
 
 import asyncio
 import json
@@ -34,9 +34,11 @@ from verdigris.serving.api.listening import HttpServer, bind
 
 BASE_MODEL = "org/base"
 HELLO = [{"role": "user", "content": "Hello"}]
+CALL = {"id": "call_1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
+USAGE = {"prompt_tokens": 1, "completion_tokens": 3, "total_tokens": 4}
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -56,6 +58,7 @@ class StandIn:
         self.adapters, self.faults, self.requests, self.loads = {}, {}, [], []
         self.llama_files = None
         self.applies_adapters, self.has_adapter_api, self.key = True, True, None
+        self.sees_adapters, self.takes_the_rank, self.names, self.keys_sent = True, True, [BASE_MODEL], set()
         self.abandoned, self.release = [], threading.Event()
         self.port, self._loop = 0, asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
@@ -67,7 +70,7 @@ class StandIn:
 
     def start(self):
         async def start():
-            app = web.Application(client_max_size=2**25)
+            app = web.Application(client_max_size=2**25, middlewares=[self._guard])
             app.router.add_get("/v1/models", self._models)
             app.router.add_get("/lora-adapters", self._llama_adapters)
             app.router.add_post("/v1/load_lora_adapter", self._load)
@@ -88,11 +91,17 @@ class StandIn:
         self.stop()
         self._loop.call_soon_threadsafe(self._loop.stop)
 
-    async def _models(self, request):
-        if self.key and request.headers.get("Authorization") != f"Bearer {self.key}":
-            return self._error(401, "Unauthorized")
-        adapters = [{"id": name, "root": path, "parent": BASE_MODEL} for name, path in self.adapters.items()]
-        return web.json_response({"object": "list", "data": [{"id": BASE_MODEL, "parent": None}, *adapters]})
+    @web.middleware
+    async def _guard(self, request, handler):
+        self.keys_sent.add(sent := request.headers.get("Authorization"))
+        if self.key and request.path.startswith("/v1") and sent != f"Bearer {self.key}":
+            return web.json_response({"error": "Unauthorized"}, status=401)
+        return await handler(request)
+
+    async def _models(self, _):
+        cards = [{"id": name, "root": BASE_MODEL, "parent": None} for name in self.names]
+        cards += [{"id": name, "root": path, "parent": self.names[0]} for name, path in self.adapters.items()]
+        return web.json_response({"object": "list", "data": [{"object": "model"} | card for card in cards]})
 
     async def _llama_adapters(self, _):
         return web.json_response(
@@ -106,6 +115,10 @@ class StandIn:
         await asyncio.sleep(0.05)
         if body["lora_name"] in self.adapters:
             return self._error(400, "That adapter has already been loaded.")
+        if not self.sees_adapters:
+            return self._error(404, f"Loading lora failed: No adapter found for {body['lora_path']}")
+        if not self.takes_the_rank:
+            return self._error(500, "LoRA rank 64 is greater than max_lora_rank 16.")
         self.loads.append(body)
         self.adapters[body["lora_name"]] = body["lora_path"]
         return web.Response(text="Success")
@@ -114,8 +127,13 @@ class StandIn:
         known = self.adapters.pop((await request.json())["lora_name"], None)
         return web.Response(text="Success") if known else self._error(404, "No such adapter.")
 
-    def _error(self, status, message):
-        return web.json_response({"error": {"message": message, "code": status}}, status=status)
+    def _error(self, status, message, param=None):
+        headers = {"Retry-After": "7"} if status == 429 else None
+        return web.json_response(self._error_object(status, message, param), status=status, headers=headers)
+
+    def _error_object(self, status, message, param=None):
+        kind = {400: "BadRequestError", 404: "NotFoundError"}.get(status, "InternalServerError")
+        return {"error": {"message": message, "type": kind, "param": param, "code": status}}
 
     def _speaker(self, body):
         if self.llama_files is not None:
@@ -124,15 +142,15 @@ class StandIn:
             return "+".join(applied) or "base"
         if body["model"] in self.adapters:
             return body["model"] if self.applies_adapters else "base"
-        return "base" if body["model"] == BASE_MODEL else None
+        return "base" if body["model"] in self.names else None
 
     async def _chat(self, request):
         body = await request.json()
         self.requests.append(body)
         if (name := self._speaker(body)) is None:
-            return self._error(404, "The model does not exist.")
+            return self._error(404, "The model does not exist.", "model")
         if body["messages"][0]["content"] == "too long":
-            return self._error(400, "The prompt is longer than the context.")
+            return self._error(400, "The prompt is longer than the context.", "input_tokens")
         try:
             return await self._answer(request, body, name, self.faults.get(name))
         except asyncio.CancelledError:
@@ -150,49 +168,63 @@ class StandIn:
             return web.Response(body=fault)
         if fault == "hang":
             await self._held()
-        head = {"id": "theirs", "created": 1, "model": body["model"]}
-        words, finish = ["I", " am ", name], "tool_calls" if "tools" in body else "stop"
+        if isinstance(fault, float):
+            await asyncio.sleep(fault)
+        head = {"id": "chatcmpl-theirs", "created": 1, "model": body["model"]}
+        words, key = ["I", " am ", name], "reasoning" if fault == "thinks" else "content"
         logprob = -0.25 if name == "base" else -1.5
         scores = [{"token": word, "logprob": logprob, "top_logprobs": []} for word in words]
-        call = {"id": "call_1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
-        if not body["stream"]:
-            said = {"content": None, "tool_calls": [call]} if "tools" in body else {"content": "".join(words)}
-            choice = {"message": {"role": "assistant"} | said, "finish_reason": finish}
-            choice["logprobs"] = {"content": scores} if body.get("logprobs") else None
-            choices = [choice | {"index": index} for index in range(body.get("n", 1))]
-            return web.json_response(head | {"object": "chat.completion", "choices": choices})
+        scores = scores if body.get("logprobs") and fault != "thinks" else None
+        finish = "tool_calls" if "tools" in body else "repetition" if fault == "repeats" else "stop"
+        if body["stream"]:
+            return await self._stream(request, body, head, fault, [{key: w} for w in words], scores, finish)
+        said = {"tool_calls": [CALL]} if "tools" in body else {key: "".join(words)}
+        choice = {"message": {"role": "assistant", "content": None} | said, "finish_reason": finish}
+        choice["logprobs"] = scores and {"content": scores}
+        choices = [choice | {"index": index} for index in range(body.get("n", 1))]
+        return web.json_response(head | {"object": "chat.completion", "choices": choices, "usage": USAGE})
 
-        async def send(**chunk):
-            data = f"data: {json.dumps(head | {'object': 'chat.completion.chunk'} | chunk)}\r\n\r\n".encode()
+    async def _stream(self, request, body, head, fault, deltas, scores, finish):
+        async def send(event):
+            data = f"data: {event if isinstance(event, str) else json.dumps(event)}\r\n\r\n".encode()
             await response.write(data[:20])
             await response.write(data[20:])
 
+        async def say(delta, **more):
+            await send(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None} | more]})
+
+        async def fail(status, message):
+            await send(self._error_object(status, message))
+            await send("[DONE]")
+            return response
+
+        head = head | {"object": "chat.completion.chunk"}
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         await response.write(b": ping\n\n")
-        await send(choices=[{"index": 0, "delta": {"role": "assistant", "content": ""}}])
+        if fault == "refused_in_stream":
+            return await fail(400, "The grammar is not valid.")
+        await say({"role": "assistant", "content": ""})
         if fault == "role_only":
             return response
-        deltas = [{"content": word} for word in words]
         if "tools" in body:
-            pieces = [call | {"function": {"name": "add"}}]
+            pieces = [CALL | {"function": {"name": "add"}}]
             pieces += [{"function": {"arguments": text}} for text in ('{"a"', ": 1}")]
             deltas = [{"tool_calls": [piece | {"index": 0}]} for piece in pieces]
-        for delta, score in zip(deltas, scores, strict=True):
-            logprobs = {"content": [score]} if body.get("logprobs") else None
-            await send(choices=[{"index": 0, "delta": delta, "logprobs": logprobs}])
+        for place, delta in enumerate(deltas):
+            await say(delta, logprobs=scores and {"content": [scores[place]]})
             if fault == "stall":
                 await self._held()
             elif fault == "cut":
                 return response
             elif fault == "error_event":
-                await send(error={"message": "The engine died."})
-        await send(choices=[{"index": 0, "delta": {}, "finish_reason": finish}])
+                return await fail(500, "The engine died.")
+        await say({}, finish_reason=finish)
         if fault == "linger":
             await self._held()
-        if body.get("stream_options"):
-            await send(choices=[], usage={"prompt_tokens": 1, "completion_tokens": 3, "total_tokens": 4})
-        await response.write(b"data: [DONE]\n\n")
+        if body.get("stream_options", {}).get("include_usage"):
+            await send(head | {"choices": [], "usage": USAGE})
+        await send("[DONE]")
         return response
 
 

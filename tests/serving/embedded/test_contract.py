@@ -11,7 +11,7 @@ from transformers import PreTrainedTokenizerFast
 from verdigris.core.records import Question
 from verdigris.inference.sampling import Choice
 from verdigris.serving.chat_model import ChatError
-from verdigris.serving.embedded.request import read_request
+from verdigris.serving.embedded.request import read_parameters
 from verdigris.serving.embedded.text import Characters, Vocabulary
 
 HI = [{"role": "user", "content": "Hi"}]
@@ -234,20 +234,20 @@ def test_the_model_reads_the_whole_conversation_and_no_forged_turn(model, ask):
 def test_what_cannot_be_honoured_is_refused_by_name(ask, given):
     with pytest.raises(ChatError, match=f"^{next(iter(given))}") as refusal:
         ask(**given)
-    assert refusal.value.status == 400
+    assert refusal.value.status == 400 and refusal.value.param.startswith(next(iter(given)))
 
 
 def test_every_parameter_of_openai_is_checked_or_changes_no_answer():
     def is_refused(name):
         try:
-            read_request({"messages": HI, name: object()})
+            read_parameters({"messages": HI, name: object()})
         except ChatError as error:
             return str(error).startswith(name)
         return False
 
     unchecked = {name for name in CompletionCreateParamsBase.__annotations__ if not is_refused(name)}
-    assert unchecked == {"model", "metadata", "prompt_cache_key", "safety_identifier", "user"}
-    read_request(
+    assert unchecked == {"model", "metadata", "safety_identifier", "user"}
+    read_parameters(
         {"messages": HI, "presence_penalty": 0.0, "response_format": {"type": "text"}, "audio": None}
     )
 

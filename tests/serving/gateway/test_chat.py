@@ -23,7 +23,8 @@ def test_a_reply_is_stored_under_its_id_with_what_the_request_said(site, vllm, s
     reply = site.serve().ask(stream, metadata=metadata, user="ann", **asked)
 
     assert (reply.text, reply.model) == ("I am base", "base")
-    assert vllm.requests == [asked | {"model": "org/base", "stream": stream}]
+    forwarded = [messages[0] | {"role": "system"}, messages[1]]
+    assert vllm.requests == [asked | {"messages": forwarded, "model": "org/base", "stream": stream}]
     served = site.traffic.get(reply.id).served
     prompt = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Who\0 are you?"}]
     assert served.interaction.model_dump(exclude={"timestamp"}, exclude_defaults=True) == {
@@ -72,8 +73,9 @@ def test_a_client_can_reach_no_other_model(site, vllm):
     caller = site.serve(extra_parameters=["typical_p"])
     assert [model.id for model in caller.client.models.list()] == ["verdigris"]
     assert caller.client.models.retrieve("verdigris").id == "verdigris"
-    with pytest.raises(openai.NotFoundError):
+    with pytest.raises(openai.NotFoundError) as raised:
         caller.client.models.retrieve("secret")
+    assert (raised.value.param, raised.value.code) == ("model", "model_not_found")
     assert caller.ask(model="secret", extra_body={"typical_p": 0.9}).text == "I am base"
     assert vllm.requests[-1]["typical_p"] == 0.9
     with pytest.raises(openai.BadRequestError, match='unknown parameter "lora"'):
@@ -143,3 +145,17 @@ def test_pieces_of_tool_calls_join_by_their_index_wherever_they_stand():
     transcript.add_chunk({"choices": [{"delta": {"tool_calls": calls}}]})
     stored = [call["function"] for call in transcript.answer_fields(whole=True)["tool_calls"]]
     assert stored == [{"name": "f", "arguments": "{}"}, {"name": "g", "arguments": "[1]"}]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        {"function_call": {"name": "run", "arguments": "ls"}},
+        {"tool_calls": [{"id": None, "type": "custom", "custom": {"name": "run", "input": "ls"}}]},
+    ],
+)
+def test_openais_other_forms_of_call_are_stored_as_calls(said):
+    transcript = Transcript()
+    transcript.add_completion({"choices": [{"message": {"content": None} | said}]})
+    (call,) = transcript.answer_fields(whole=True)["tool_calls"]
+    assert call["function"] == {"name": "run", "arguments": "ls"}

@@ -25,6 +25,7 @@ def test_malformed_requests_are_told_why(site, vllm):
         ({"messages": "Hello"}, '"messages" must be'),
         ({"messages": [{"content": "Hello"}]}, '"messages" must be'),
         ({"messages": [{"role": "wizard", "content": "Hello"}]}, "unknown role"),
+        ({"messages": [{"role": "human", "content": "Hello"}]}, "unknown role"),
         ({"messages": [{"role": "user", "content": 3}]}, '"content" must be'),
         ({"messages": [{"role": "user", "content": [{"type": "text", "text": 3}]}]}, "content"),
         ({"metadata": {"field": "mathematic"}}, 'Did you mean "mathematics"'),
@@ -43,7 +44,8 @@ def test_malformed_requests_are_told_why(site, vllm):
     for body in (b"", b"{", b"[]", b"\xff", b"[" * 10**6, b'{"messages": "\\ud800"}', b'{"n": NaN}'):
         refused = caller.http.post(CHAT, content=body, headers=JSON)
         assert (refused.status_code, refused.json()["error"]["type"]) == (400, "invalid_request_error")
-    assert caller.http.get(CHAT).status_code == 405
+    assert (caller.http.get(CHAT).status_code, caller.http.get(CHAT).headers["allow"]) == (405, "POST")
+    assert caller.http.head("/health").status_code == 200
     assert "/v1/chat/completions" in caller.http.get("/v1/responses").json()["error"]["message"]
     assert vllm.requests == site.stored() == []
 
@@ -88,12 +90,13 @@ def test_a_full_gateway_says_so_and_abandoned_requests_make_room(site, vllm, unt
     assert caller.ask().text == "I am base"
 
 
-def test_with_no_key_a_web_page_is_refused(site, vllm):
+def test_with_no_key_a_web_page_or_a_proxy_is_refused(site, vllm):
     caller = site.serve()
     body = json.dumps({"messages": [{"role": "user", "content": "Hello"}]})
     for headers, status in [
         (JSON | {"Origin": "https://example.com"}, 403),
         (JSON | {"Origin": "null"}, 403),
+        (JSON | {"X-Forwarded-For": "192.0.2.1"}, 403),
         (JSON | {"Host": "example.com"}, 403),
         (JSON | {"Host": "127.0.0.1.example.com"}, 403),
         (JSON | {"Host": "[::1"}, 403),

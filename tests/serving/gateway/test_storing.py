@@ -5,6 +5,7 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
@@ -14,15 +15,17 @@ import psycopg
 import pytest
 from sqlalchemy import event
 
-from verdigris.core.live import Served
+from verdigris.core.live import GatewayRecord, Served
 from verdigris.core.records import Interaction
-from verdigris.serving import recorder
+from verdigris.serving import feedback_desk, recorder
+from verdigris.serving.call_ids import new_call_id
 from verdigris.serving.metrics import Metrics
 from verdigris.serving.recorder import Recorder
 
 
 def test_users_are_answered_while_the_database_is_locked(site, until, monkeypatch):
     monkeypatch.setattr(recorder, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(feedback_desk, "_PATIENCE_SECONDS", 0.1)
     caller = site.serve(buffer_megabytes=0.009)
     with closing(sqlite3.connect(site.workspace.root / "state.db")) as other:
         other.execute("BEGIN IMMEDIATE")
@@ -33,6 +36,34 @@ def test_users_are_answered_while_the_database_is_locked(site, until, monkeypatc
     until(lambda: [each.interaction.id for each in site.stored()] == ids[:4])
     until(lambda: caller.feedback(ids[0], rating=1).status_code == 200 and caller.health()["status"] == "ok")
     assert "verdigris_lost_records_total 3.0" in caller.http.get("/metrics").text
+
+
+@pytest.mark.parametrize("same_gateway", [True, False])
+def test_feedback_waits_for_a_call_that_is_not_stored_yet(site, vllm, monkeypatch, same_gateway):
+    monkeypatch.setattr(recorder, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(feedback_desk, "_HEARTBEATS_SECONDS", 0)
+    monkeypatch.setattr(feedback_desk, "_PATIENCE_SECONDS", 0.2)
+    one = site.serve()
+    two, vllm.faults["base"] = one if same_gateway else site.serve(), "stall"
+    with one.create(stream=True) as chunks, ThreadPoolExecutor(1) as thread:
+        id = next(chunks).id
+        early = two.feedback(id, rating="up")
+        assert (early.status_code, early.headers["retry-after"]) == (503, "1")
+        assert two.feedback(new_call_id(time.time() - 3600), rating="up").status_code == 404
+        monkeypatch.setattr(feedback_desk, "_PATIENCE_SECONDS", 60)
+        waiting = thread.submit(two.feedback, id, rating="down")
+        time.sleep(0.2)
+        vllm.release.set()
+        assert waiting.result().status_code == 200 and site.traffic.get(id).feedback.rating == 0
+
+
+def test_a_silent_gateway_may_still_hold_a_call_and_a_stopped_one_does_not(site, monkeypatch):
+    monkeypatch.setattr(feedback_desk, "_HEARTBEATS_SECONDS", 0)
+    monkeypatch.setattr(feedback_desk, "_PATIENCE_SECONDS", 0.2)
+    caller, last = site.serve(), time.time() - 15
+    for seen, status in [(last, 503), (0, 404)]:
+        site.traffic.report(GatewayRecord(id="other", address="", seen=seen, stored_until=last))
+        assert caller.feedback(new_call_id(last + 1), rating="up").status_code == status
 
 
 def test_records_wait_while_the_disk_is_full(site, until):
@@ -108,8 +139,9 @@ def test_after_kill_9_the_phase_and_all_acknowledged_feedback_are_there(site, vl
         with suppress(httpx.TransportError, openai.APIConnectionError):
             while True:
                 id = caller.ask().id
-                caller.feedback(id, reference="7").raise_for_status()
-                acknowledged.append(id)
+                status = caller.feedback(id, reference="7").status_code
+                assert status in (200, 503)  # A write may be slow, and then nothing is acknowledged.
+                acknowledged.extend([id] * (status == 200))
 
     with ThreadPoolExecutor(4) as threads:
         users = threads.map(user, range(4))
@@ -139,16 +171,18 @@ def test_two_gateways_share_one_rollout_through_postgres(make_site, postgres_url
     one, two = site.run(), site.run()
     green = site.roll_out()
     for caller in (one, two):
-        until(lambda caller=caller: site.traffic.get(caller.ask().id).served.draw)
+        until(lambda caller=caller: caller.ask().model == green.name)
     assert len(vllm.loads) == 1 and len(two.admin("status").json()["gateways"]) == 2
     sides = [[caller.ask(user=f"user {i}").model for i in range(25)] for caller in (one, two)]
     assert sides[0] == sides[1] and set(sides[0]) == {green.name, site.base.name}
     id = one.ask().id
     assert two.feedback(id, correct=True).status_code == 200 and site.traffic.get(id).feedback.correct
+    asked = time.time()
+    until(lambda: site.traffic.stored_until() > asked)
     drawn = sum(each.draw is not None for each in site.stored())
     until(lambda: site.rollouts.of_cycle(1).state.early_requests == drawn)
     assert one.admin("rollback").status_code == 200
-    until(lambda: not vllm.adapters)
+    until(lambda: 'green_share{field="general"} 0.0' in two.http.get("/metrics").text and not vllm.adapters)
     assert {two.ask(user=f"user {i}").model for i in range(25)} == {site.base.name}
 
 
@@ -162,4 +196,4 @@ def test_a_remote_gateway_loads_no_model_library(site):
     )
     command = [sys.executable, "-c", code, site.settings().model_dump_json()]
     modules = set(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split())
-    assert "aiohttp" in modules and not {"torch", "transformers", "huggingface_hub"} & modules
+    assert "aiohttp" in modules and not {"torch", "transformers", "huggingface_hub", "scipy"} & modules

@@ -90,6 +90,14 @@ def test_a_late_blue_is_waited_for_and_fails_as_green_would(site):
     assert [(each.failed, each.interaction.finish_reason) for each in site.stored()] == [(True, "stop")] * 2
 
 
+def test_a_whole_reply_is_not_late_while_blues_take_as_long(site, vllm):
+    lawyer = site.roll_out(share=1.0, field="law")
+    caller = site.serve(first_byte_seconds=1e-6)
+    vllm.faults["base"] = 1.0
+    caller.ask()
+    assert caller.ask(metadata={"field": "law"}).model == lawyer.name and not site.stored()[1].failed
+
+
 @pytest.mark.parametrize("side", ["blue", "green"])
 def test_half_an_answer_is_a_failure_on_either_side(site, vllm, until, side):
     green = site.roll_out(share=float(side == "green"))

@@ -40,7 +40,13 @@ def test_pairs_that_the_server_refuses_do_not_keep_an_adapter_out(site):
 
 
 @pytest.mark.parametrize(
-    ("flaw", "said"), [("applies_adapters", "answers as the base"), ("has_adapter_api", "--enable-lora")]
+    ("flaw", "said"),
+    [
+        ("applies_adapters", "answers as the base"),
+        ("has_adapter_api", "--enable-lora"),
+        ("takes_the_rank", "higher --max-lora-rank"),
+        ("sees_adapters", "serve.upstream.adapter_folder"),
+    ],
 )
 def test_a_green_that_is_not_really_served_gets_no_traffic_until_it_is(site, vllm, until, flaw, said):
     setattr(vllm, flaw, False)
@@ -52,6 +58,27 @@ def test_a_green_that_is_not_really_served_gets_no_traffic_until_it_is(site, vll
     setattr(vllm, flaw, True)
     until(lambda: caller.ask().model == green.name)
     until(lambda: site.traffic.running()[0].problem is None)
+
+
+def test_one_model_under_several_names_needs_no_setting(site, vllm):
+    vllm.names = ["mine", "gpt-4o"]
+    assert site.serve().ask().text == "I am base" and vllm.requests[-1]["model"] == "mine"
+
+
+def test_a_model_that_only_thinks_is_probed_by_its_thoughts(site, vllm):
+    green = site.roll_out(share=1.0)
+    vllm.faults = {"base": "thinks", green.name: "thinks"}
+    reply = site.serve().create()
+    assert (reply.model, reply.choices[0].message.reasoning) == (green.name, f"I am {green.name}")
+
+
+def test_the_upstreams_key_goes_to_no_other_server(site, vllm, make_stand_in, monkeypatch):
+    monkeypatch.setenv("VERDIGRIS_API_KEY", "secret")
+    green, own, vllm.key = site.roll_out(share=1.0), make_stand_in(), "secret"
+    own.adapters["merged"] = "/models/merged"
+    caller = site.serve(upstream={"servers": {green.name: {"url": own.url, "model": "merged"}}})
+    assert caller.ask().text == "I am merged"
+    assert (vllm.keys_sent, own.keys_sent) == ({"Bearer secret"}, {None})
 
 
 def test_the_base_never_stands_in_for_a_promoted_blue(site, vllm, until, monkeypatch):
