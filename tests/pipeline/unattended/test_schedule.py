@@ -38,6 +38,7 @@ def runs(cron, start, count, zone="UTC"):
         ("0-2", "Sun Mon Tue"),
         ("5-7", "Sun Fri Sat"),
         ("FRI-sun", "Sun Fri Sat"),
+        ("sun-sun,0-0", "Sun Sun"),
         ("*/2", "Sun Tue Thu Sat"),
         ("1-5/2,sat", "Mon Wed Fri Sat"),
     ],
@@ -52,11 +53,17 @@ def test_a_day_of_the_month_and_a_weekday_mean_either():
     assert runs("@weekly", "2026-01-01T12:00Z", 1)[0].day == 4
 
 
+def test_steps_are_crons():
+    assert [m.month for m in runs("0 0 1 jan-jun/2 *", "2025-12-15T00:00Z", 4)] == [1, 3, 5, 1]
+    assert [(m.day, m.hour) for m in runs("*/60 */24 * * *", "2026-01-01T12:00Z", 2)] == [(2, 0), (3, 0)]
+
+
 def test_summer_time_neither_skips_nor_repeats_a_daily_run():
     assert [m.hour for m in runs("0 9 * * *", "2026-03-28T00:00Z", 2, "Europe/Oslo")] == [8, 7]
     assert [m.day for m in runs("30 2 * * *", "2026-03-28T00:00Z", 3, "Europe/Oslo")] == [28, 29, 30]
     assert [m.day for m in runs("30 2 * * *", "2026-10-24T00:00Z", 3, "Europe/Oslo")] == [24, 25, 26]
     assert [m.hour for m in runs("30 * * * *", "2026-10-25T00:00Z", 3, "Europe/Oslo")] == [0, 1, 2]
+    assert [m.hour for m in runs("*/30 2 * * *", "2026-10-24T23:00Z", 4, "Europe/Oslo")] == [0, 0, 1, 1]
 
 
 @pytest.mark.parametrize(
@@ -160,6 +167,8 @@ def test_a_restart_keeps_the_interval():
         hours=6
     )
     assert next_run(ScheduleSettings(every="6h"), None, last) == last
+    set_back = last - timedelta(days=365)
+    assert next_run(ScheduleSettings(every="6h"), last, set_back) == set_back + timedelta(hours=6)
 
 
 def test_the_command_runs_the_real_cycle_which_heeds_the_pause(workspace, verdigris, tmp_path):
