@@ -1,12 +1,15 @@
 """A cycle's copy of the gateway's traffic. Traffic never stands still, and a cycle's inputs must."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, select
 
+from ..core.database import batches
 from ..core.files import read_record, read_records, write_record, write_records
 from ..core.live import Logged
+from ..core.progress import counted, notice
 from ..core.prompts import proposals
 from ..core.records import Record
 from ..core.store import Store
@@ -46,7 +49,7 @@ def _own_since(store: Store, time: float) -> list[ColumnElement[bool]]:
 
 
 def gather(cycle: Cycle) -> None:
-    """All that was said or given feedback since BLUE's own cycle looked. Calls with media are left out."""
+    """What was said or given feedback since BLUE's own cycle looked. Calls with media are left out."""
     store = cycle.workspace.store
     take_snapshot(cycle)
     if not _has_new_calls(cycle):
@@ -54,10 +57,26 @@ def gather(cycle: Cycle) -> None:
     prompts, traffic = proposals(store), Traffic(store)
     standing = [each for each in store.standing() if each.cycle not in prompts]  # A prompt read no call.
     since = _mark(Cycle(cycle.workspace, standing[-1].cycle, cycle.blue)) if standing else 0
-    until = traffic.last_change() or 0
-    calls = traffic.read(*_own_since(store, since))
-    write_records(gathered_file(cycle), (call for call in calls if not call.served.has_media))
+    # A call is stamped before it is committed, so one that is still on its way may be older than the last.
+    until = min(traffic.stored_until(), traffic.last_change() or 0)
+    numbers = _chosen(store, since, cycle.workspace.settings.traffic.calls_per_cycle)
+    calls = (call for batch in batches(numbers) for call in traffic.read(interactions.c.number.in_(batch)))
+    texts = (call for call in calls if not call.served.has_media)
+    write_records(gathered_file(cycle), counted(texts, "Copying calls"))
     write_record(_mark_file(cycle), _Mark(until=until))
+
+
+def _chosen(store: Store, since: float, most: int) -> list[int]:
+    """The latest, in the order of storing. Calls with feedback are rare and telling, and get up to half."""
+    columns = interactions.c
+    query = select(columns.number).where(*_own_since(store, since)).order_by(columns.changed.desc())
+    with store.engine.connect() as connection:
+        latest = connection.scalars(query.limit(most + 1)).all()
+        if len(latest) <= most:
+            return sorted(latest)
+        told = connection.scalars(query.where(columns.feedback.is_not(None)).limit(most // 2)).all()
+    notice(f"The cycle takes the latest {most:,} of the stored calls (traffic.calls_per_cycle).")
+    return sorted(islice(dict.fromkeys([*told, *latest]), most))
 
 
 def _mark(cycle: Cycle) -> float:

@@ -1,6 +1,7 @@
 """Which version serves, how a live rollout stands, and what each cycle came to."""
 
 import json
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -19,14 +20,13 @@ _CYCLES_SHOWN = 10
 
 def status(workspace: Workspace) -> dict[str, Any]:
     """Reads the store alone, and creates no workspace."""
-    cycles = workspace.store.cycles() if workspace.exists else []
-    serving = workspace.store.serving() if workspace.exists else None
-    blue = (
-        serving.version if serving else ModelVersion(base_hash=cycles[-1].blue.base_hash) if cycles else None
-    )
+    store = workspace.store if workspace.exists else None
+    cycles, verified = (store.cycles(), store.verified()) if store else ([], {})
+    blue = ModelVersion(base_hash=cycles[-1].blue.base_hash) if cycles else None
     live: dict[str, Any] = {"gateways": [], "rollouts": []}
-    if workspace.exists:
-        live = Controls(workspace.store, workspace.settings.rollout, operator()).status()
+    if store:
+        blue = serving.version if (serving := store.serving()) else blue
+        live = Controls(store, workspace.settings.rollout, operator()).status()
     return live | {
         "workspace": str(workspace.root),
         "base": cycles[-1].base if cycles else None,
@@ -41,14 +41,14 @@ def status(workspace: Workspace) -> dict[str, Any]:
                 "number": cycle.number,
                 "time": cycle.time,
                 "blue": cycle.blue.name,
-                "verified": list(workspace.store.phases(cycle.number)),
+                "verified": verified.get(cycle.number, []),
                 "outcome": cycle.outcome,
             }
             for cycle in cycles
         ],
         "deployments": [
             deployment.model_dump() | {"version": deployment.version.name}
-            for deployment in (workspace.store.deployments() if cycles else [])
+            for deployment in (store.deployments() if store else [])
         ],
     }
 
@@ -99,14 +99,14 @@ def _show_live(gateways: list[dict[str, Any]], rollouts: list[dict[str, Any]]) -
         stdout.print("No gateway is running. Start one with `verdigris serve`.", style="bold red")
 
 
-def show_events(events: list[Event], *, as_json: bool) -> None:
+def show_events(events: Iterable[Event], *, as_json: bool) -> None:
     for event in events:
         if as_json:
             print(event.model_dump_json())
             continue
         subject = f"{event.field}, cycle {event.cycle}" if event.cycle else event.field
         line = f"{_when(event.time)}  {event.action} ({subject}) by {event.actor}. {event.reason}"
-        stdout.print(printable(line.strip().replace("\n", " ")))
+        print(printable(line.strip().replace("\n", " ")))
 
 
 def _when(time: float) -> str:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from threading import Thread
 from typing import Any
 
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import ColumnElement, func, insert, select, update
 from sqlalchemy.exc import SQLAlchemyError
 
 from ..core.database import writing
@@ -53,8 +53,10 @@ def deliver_events(workspace: Workspace) -> None:
 
 def webhook_facts(store: Store) -> dict[str, Any] | None:
     """None until some process has had a webhook to tell."""
-    cursor = _cursor(store)
-    return cursor and {"waiting": len(_waiting(store, cursor)), "problem": cursor["problem"]}
+    if not (cursor := _cursor(store)):
+        return None
+    (waiting,) = store.rows(select(func.count().label("waiting")).where(_waiting(cursor)))
+    return waiting | {"problem": cursor["problem"]}
 
 
 def message(event: Event, name: str) -> dict[str, Any]:
@@ -134,9 +136,9 @@ def _cursor(store: Store) -> dict[str, Any] | None:
     return next(iter(store.rows(select(webhook))), None)
 
 
-def _waiting(store: Store, cursor: dict[str, Any]) -> list[Event]:
-    return [event for event in store.events(cursor["delivered"]) if event.action in _KINDS]
+def _waiting(cursor: dict[str, Any]) -> ColumnElement[bool]:
+    return events.c.action.in_(_KINDS) & (events.c.number > cursor["delivered"])
 
 
 def _due(store: Store, cursor: dict[str, Any]) -> Event | None:
-    return next(iter(_waiting(store, cursor)), None) if cursor["not_before"] <= store.clock() else None
+    return next(store.trail(_waiting(cursor)), None) if cursor["not_before"] <= store.clock() else None

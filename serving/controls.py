@@ -5,8 +5,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import select
-
 from ..core.decisions import RolloutState
 from ..core.errors import InputError
 from ..core.live import LiveRollout
@@ -17,6 +15,8 @@ from ..core.tables.cycles import events
 from ..core.traffic import Traffic
 from ..promotion import rollout
 
+ADMIN = "admin"
+"""The actor of every call over HTTP, where a colleague or a retry cannot be told from the same person."""
 _SAME_INCIDENT_SECONDS = 60
 
 
@@ -113,16 +113,14 @@ class Controls:
     def _require_no_recent_rollback(self, blue: str) -> None:
         """An alarm or a colleague may have been first. A sound BLUE would then go too, and for good."""
         store, columns = self._store, events.c
-        query = select(events).where(
-            columns.field == store.field, columns.action.in_(["rollback", "withdraw"])
-        )
-        for last in store.rows(query.order_by(columns.number.desc()).limit(1)):
-            wait = last["time"] + _SAME_INCIDENT_SECONDS - store.clock()
-            if wait > 0 and last["actor"] != self._actor:
-                raise InputError(
-                    f"{last['actor']} has just rolled back the GREEN of cycle {last['cycle']}. To undo the "
-                    f"promotion of {blue} as well, repeat this in {math.ceil(wait)} seconds."
-                )
+        last = store.latest(columns.field == store.field, columns.action.in_(["rollback", "withdraw"]))
+        if last is None or last.actor == self._actor != ADMIN:
+            return
+        if (wait := last.time + _SAME_INCIDENT_SECONDS - store.clock()) > 0:
+            raise InputError(
+                f"{last.actor} has just rolled back the GREEN of cycle {last.cycle}. To undo the "
+                f"promotion of {blue} as well, repeat this in {math.ceil(wait)} seconds."
+            )
 
     def _active(self, verb: str) -> LiveRollout:
         active = self._rollouts.active()

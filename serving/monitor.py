@@ -1,9 +1,8 @@
 """Off the request path: check the stored answers, and step each rollout on them in the order of request."""
 
 from collections.abc import Sequence
-from itertools import islice
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from ..core.decisions import Observation, RolloutState
 from ..core.fields import FieldPolicy
@@ -14,7 +13,7 @@ from ..core.rollouts import Rollouts
 from ..core.settings.root import Settings
 from ..core.store import Store
 from ..core.tables.live import interactions
-from ..core.traffic import Stage, Traffic
+from ..core.traffic import Stage, Traffic, stored_ids
 from ..data.checks.checker import Checker
 from ..data.checks.verdicts import unknown
 from ..promotion import rollout
@@ -70,7 +69,12 @@ class Monitor:
             if call.feedback and call.feedback.has_truth
         )
         judged = [(answer_in(call), right) for call, right in told if not is_undecided(call)]
-        Labels(self._store).save(judged, by_hand=False)
+        if judged:
+            labels, ids = Labels(self._store), {answer.interaction.id for answer, _ in judged}
+            labels.save(judged, by_hand=False)
+            with self._store.engine.connect() as connection:
+                forgotten = ids - stored_ids(connection, ids)  # While they were being checked.
+            labels.drop_copies(forgotten)
 
     def _utility(self, call: Logged, checked: Verdict) -> float | None:
         verdict = call.with_truth(checked)
@@ -82,7 +86,9 @@ class Monitor:
         settings, store = self._settings.rollout, self._store.of_field(live.field)
         # In the order of arrival, the side whose failures take longer to be known would look better.
         stored, behind = self._traffic.stored_until(), False
-        excused = self._faulted_by_feedback_alone(live)
+        # Neither may run while the step holds the store's lock: one can read many calls, and one runs checks.
+        calibrated = self._canary.is_in_use()
+        excused = self._faulted_by_feedback_alone(live) if calibrated else set[str]()
 
         def step(connection: Connection, state: RolloutState) -> RolloutState:
             nonlocal behind
@@ -92,9 +98,12 @@ class Monitor:
             if not store.is_serving(live.green if state.decided else live.blue):
                 return rollout.withdraw(state, f"because {live.blue.name} is no longer BLUE", now)
             if fresh := self._traffic.advance(connection, live.number, Stage.ALARMS, stored):
-                early = [self._unprompted(*each, excused) for each in self._observations(fresh, state)]
+                early = [
+                    _unprompted(call, observation, excused) if calibrated else observation
+                    for call, observation in self._observations(fresh, state)
+                ]
                 state = rollout.hear_early(state, early, settings)
-            due, behind = self._due(connection, live, state, now - settings.feedback_seconds)
+            due, behind = self._due(connection, live, state, calibrated)
             moves = due and not state.decided and not state.hold
             fields = self._traffic.fields_in(live.number) if moves else [live.field]
             strictest = max(map(self._policy, fields), key=lambda policy: policy.penalty)
@@ -104,15 +113,15 @@ class Monitor:
         return behind
 
     def _due(
-        self, connection: Connection, live: LiveRollout, state: RolloutState, before: float
+        self, connection: Connection, live: LiveRollout, state: RolloutState, calibrated: bool
     ) -> tuple[list[Observation], bool]:
         """The outcomes that count now, and whether more do."""
-        held = self._canary.held(connection, live)
-        has_room = held < self._settings.rollout.deadline_requests
+        settings, held = self._settings.rollout, self._canary.held(connection, live)
+        has_room, before = held < settings.deadline_requests, self._store.clock() - settings.feedback_seconds
         calls = self._traffic.advance(connection, live.number, Stage.SETTLED, before) if has_room else []
         settled = self._observations(calls, state)
         # In shadow, only BLUE's answers are rated, and nothing is promoted.
-        if state.hold == "shadow" or not (self._canary.is_in_use() or held):
+        if state.hold == "shadow" or not (calibrated or held):
             return [observation for _, observation in settled], False
         self._canary.hold(connection, live, settled)
         released = self._canary.release(connection, live, state)
@@ -139,31 +148,30 @@ class Monitor:
             observations.append((call, observation))
         return observations
 
-    def _unprompted(self, call: Logged, observation: Observation, excused: set[str]) -> Observation:
-        """As before any feedback. A GREEN whose users report more of its mistakes does not make more."""
-        if not (call.verdict and call.feedback and call.feedback.has_truth and self._canary.is_in_use()):
-            return observation
-        faulted = call.verdict.status == "contradiction" and not call.served.failed
-        return observation.model_copy(
-            update={"contradiction": faulted and call.served.interaction.id not in excused}
-        )
-
     def _faulted_by_feedback_alone(self, live: LiveRollout) -> set[str]:
-        """Found before the step, which must not run checks while it holds the store's lock."""
         columns = interactions.c
-        unheard = columns.rollout == live.number, columns.stage == Stage.NEW, columns.feedback.is_not(None)
+        unheard = select(columns.number).where(columns.rollout == live.number, columns.stage == Stage.NEW)
+        soon = columns.number.in_(unheard.order_by(columns.time).limit(_MOST_IN_A_STEP).correlate(None))
         faulted = [
             call.served.interaction
-            for call in islice(self._traffic.read(*unheard), _MOST_IN_A_STEP)
+            for call in self._traffic.read(soon, columns.feedback.is_not(None))
             if call.verdict
             and call.verdict.status == "contradiction"
             and call.feedback
             and (call.feedback.reference is not None or call.feedback.tests)
         ]
-        if not (faulted and self._canary.is_in_use()):
-            return set()
-        verdicts = zip(faulted, self._verdicts(faulted), strict=True)
+        verdicts = zip(faulted, self._verdicts(faulted) if faulted else (), strict=True)
         return {each.id for each, verdict in verdicts if verdict.status != "contradiction"}
 
     def _policy(self, field: str) -> FieldPolicy:
         return policy_of(field, self._settings)
+
+
+def _unprompted(call: Logged, observation: Observation, excused: set[str]) -> Observation:
+    """As before any feedback. A GREEN whose users report more of its mistakes does not make more."""
+    if not (call.verdict and call.feedback and call.feedback.has_truth):
+        return observation
+    faulted = call.verdict.status == "contradiction" and not call.served.failed
+    return observation.model_copy(
+        update={"contradiction": faulted and call.served.interaction.id not in excused}
+    )

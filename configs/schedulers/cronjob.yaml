@@ -28,7 +28,7 @@ spec:
           securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
           containers:
             - name: cycle
-              image: verdigris:0.1.0  # Yours: any image with Verdigris installed.
+              image: verdigris  # Yours: any image with Verdigris installed.
               # Rejected (3) and inconclusive (4) are results, which must not fail the Job.
               # The shell passes SIGTERM on, since as process 1 it would otherwise drop it.
               command:

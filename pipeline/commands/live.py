@@ -41,10 +41,17 @@ def _control(
     policy_for(field := field_name(field), workspace.settings.fields)
     stdout.print(act(Controls(workspace.store.of_field(field), workspace.settings.rollout, operator())))
     if deploys:
-        from ..tracking.tracker import Tracker
-        from ..webhook import deliver_events
+        _announce(workspace)
 
-        deliver_events(workspace)
+
+def _announce(workspace: "Workspace") -> None:
+    from ...core.traffic import Traffic
+    from ..tracking.tracker import Tracker
+    from ..webhook import deliver_events
+
+    deliver_events(workspace)
+    # MLflow takes seconds. A gateway tells it, but one on another machine may not have the cycle's files.
+    if workspace.settings.database or not Traffic(workspace.store).running():
         Tracker(workspace).sync(running=False)
 
 
@@ -86,7 +93,7 @@ def audit(as_json: AsJson = False, config: Config = None, overrides: Overrides =
     """List who did what, when and why."""
     from ..status import show_events
 
-    show_events(_used(config, overrides, "list").store.events(), as_json=as_json)
+    show_events(_used(config, overrides, "list").store.trail(), as_json=as_json)
 
 
 def _selection(
@@ -152,6 +159,7 @@ def forget(
     if expired:
         gone = forgetting.forget_expired(workspace, operator())
     else:
+        forgetting.wait_for_calls_in_flight(workspace.store)
         gone = forgetting.forget(workspace, and_(*selection), "were deleted on request", operator())
     if user and len(selection) == 1:
         forgetting.forget_memories(workspace, user)

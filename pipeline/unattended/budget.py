@@ -35,9 +35,8 @@ def used_up(spent: Spent, limits: BudgetSettings) -> list[str]:
 
 def pause_in_force(store: Store) -> Event | None:
     """The audit trail is the state, so the two cannot disagree."""
-    query = select(events).where(events.c.action.in_([PAUSE, RESUME])).order_by(events.c.number.desc())
-    last = store.rows(query.limit(1))
-    return Event.model_validate(last[0]) if last and last[0]["action"] == PAUSE else None
+    last = store.latest(events.c.action.in_([PAUSE, RESUME]))
+    return last if last and last.action == PAUSE else None
 
 
 class Budget:

@@ -11,6 +11,8 @@ _SHORTEST_WINDOW = 40
 """A model that has never erred has a sigma of 0."""
 _BASELINE_WINDOWS = 4
 _PARTS = 4
+_LARGEST_SIGMA = 0.5
+"""Of numbers between 0 and 1."""
 
 
 class Drift(NamedTuple):
@@ -22,6 +24,11 @@ class Drift(NamedTuple):
 def window_size(sigma: float, delta: float) -> int:
     """T, at which a mean's 95% interval reaches delta to either side."""
     return max(_SHORTEST_WINDOW, math.ceil((_Z * sigma / delta) ** 2))
+
+
+def longest_stretch(delta: float) -> int:
+    """So many answers from each end of a history hold its baseline and its last window."""
+    return _BASELINE_WINDOWS * window_size(_LARGEST_SIGMA, delta)
 
 
 def find_drift(utilities: Sequence[float], delta: float, unanswered: int) -> Drift | None:

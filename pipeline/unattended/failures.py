@@ -3,12 +3,11 @@
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 
-from sqlalchemy import select
+from sqlalchemy import true
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
 from ...core.errors import InputError, VerdigrisError
 from ...core.files import discard, is_disk_full
-from ...core.store import Event
 from ...core.tables.cycles import events
 from ..webhook import deliver_events
 from ..workspace import BusyError, Workspace
@@ -73,15 +72,13 @@ def note_failure(workspace: Workspace, reason: str, *, unless_told: bool = False
         if not workspace.exists:
             return
         store = workspace.store
-        cycle = next((last.number for last in store.cycles()[-1:] if last.outcome is None), None)
-        query = select(events).where(events.c.actor == "cycle").order_by(events.c.number.desc()).limit(1)
-        query = query if unless_told else query.where(events.c.field == store.field)
-        if not any(
-            last.action == "failure"
-            and (unless_told or (last.reason, last.cycle) == (reason, cycle))
-            and last.time > store.clock() - _REMINDER_SECONDS
-            for last in map(Event.model_validate, store.rows(query))
-        ):
+        newest = store.last_cycle()
+        cycle = newest.number if newest and newest.outcome is None else None
+        last = store.latest(
+            events.c.actor == "cycle", true() if unless_told else events.c.field == store.field
+        )
+        is_recent = last and last.action == "failure" and last.time > store.clock() - _REMINDER_SECONDS
+        if not (last and is_recent and (unless_told or (last.reason, last.cycle) == (reason, cycle))):
             store.note("failure", reason, "cycle", cycle)
 
 

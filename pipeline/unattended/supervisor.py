@@ -4,8 +4,6 @@ from collections.abc import Generator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Literal
 
-from sqlalchemy import func, select
-
 from ...core.files import write_text
 from ...core.hashing import digest
 from ...core.progress import notice
@@ -59,11 +57,8 @@ class Supervisor:
         One that waits for pairs collects more here, before anything finds that nothing has changed.
         """
         if self._meter:
-            last = self._workspace.store.cycles()[-1:]
-            paid = any(
-                each.outcome is None and trigger_of(Cycle(self._workspace, each.number, each.blue))
-                for each in last
-            )
+            last = self._workspace.store.last_cycle()
+            paid = last and not last.outcome and trigger_of(Cycle(self._workspace, last.number, last.blue))
             self._meter.require(*(() if paid else ("cycles", "calls", "tokens")))
             if self._mode == "when_due":
                 top_up(self._workspace)
@@ -119,9 +114,10 @@ class Supervisor:
     def _sync_at_last(self) -> None:
         """A run that only waits leaves MLflow alone if it is up to date: each look would add runs there."""
         workspace, store = self._workspace, self._workspace.store
-        progress = [(cycle, sorted(store.phases(cycle.number))) for cycle in store.cycles()]
-        news = select(func.max(events.c.number)).where(events.c.action.not_in(["nothing_to_learn", "status"]))
-        state = digest(workspace.settings.tracking, progress, store.rows(news))
+        news = store.latest(events.c.action.not_in(["nothing_to_learn", "status"]))
+        verified = store.verified()
+        progress = [(cycle, verified.get(cycle.number)) for cycle in store.cycles()]
+        state = digest(workspace.settings.tracking, progress, news)
         mark = workspace.root / (
             "tracked" if store.field == "general" else f"tracked-{digest(store.field)[:12]}"
         )

@@ -20,9 +20,9 @@ from .triggers import is_under_way, new_pairs
 def top_up(workspace: Workspace) -> None:
     """One more round of collection, if the last cycle waits for pairs and the suites may have them."""
     store, settings = workspace.store, workspace.settings
-    if not (any(suite.collect for suite in settings.suites) and (cycles := store.cycles())):
+    if not (any(suite.collect for suite in settings.suites) and (last := store.last_cycle())):
         return
-    cycle = Cycle(workspace, cycles[-1].number, cycles[-1].blue)
+    cycle = Cycle(workspace, last.number, last.blue)
     if "pairs" not in store.phases(cycle.number) or is_under_way(cycle) or cycle.blue != workspace.blue():
         return
     if (found := new_pairs(cycle)) < settings.schedule.min_new_pairs and is_current(cycle, COLLECT):

@@ -1,20 +1,17 @@
 """Why a cycle goes on to train: enough new pairs, or live utility that has stayed low."""
 
-from collections import defaultdict
 from pathlib import Path
-
-from sqlalchemy import select
 
 from ...core.files import read_record, write_record
 from ...core.hashing import digest
 from ...core.records import Record, as_messages
-from ...core.tables.live import interactions
 from ...data.readers.preferences import read_pairs
 from ..phases.baseline import BASELINE
 from ..phases.pairs import PAIRS
 from ..phases.phase import Cycle
 from ..runner import is_current, is_intact, with_needs
 from .drift import find_drift
+from .drift_series import live_series
 
 _NOT_NEW = ("replay", "anchor", "carried", "relearnt")
 
@@ -70,19 +67,10 @@ def new_pairs(cycle: Cycle) -> int:
 
 def drift_reason(cycle: Cycle) -> str | None:
     """Answers from before the last training do not count again, or a failed cure would be tried for ever."""
-    store, policies, rows = cycle.workspace.store, cycle.workspace.settings.fields, interactions.c
     since = max((each.time for each in map(trigger_of, _trained_before(cycle)) if each), default=0)
-    query = select(rows.field, rows.utility, rows.time).order_by(rows.time)
-    query = query.where(rows.model == cycle.blue.name, rows.utility.is_not(None))
-    utilities, unanswered = defaultdict[str, list[float]](list), defaultdict[str, int](int)
-    with store.engine.connect() as connection:
-        own = query if store.field == "general" else query.where(rows.field == store.field)
-        for field, utility, time in connection.execute(own):
-            utilities[field].append(utility)
-            unanswered[field] += time > since
-    for field, series in utilities.items():
-        delta = policies.get(field, policies["general"]).delta
-        if drift := find_drift(series, delta, unanswered[field]):
+    for field, delta, utilities, times in live_series(cycle.workspace, cycle.blue):
+        is_own = cycle.workspace.field in ("general", field)
+        if is_own and (drift := find_drift(utilities, delta, sum(time > since for time in times))):
             return (
                 f"live utility in {field} has stayed more than {delta:.3f} under its baseline of "
                 f"{drift.baseline:.3f} for {drift.window:,} interactions, at {drift.recent:.3f}"

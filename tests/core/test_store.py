@@ -1,15 +1,18 @@
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from verdigris.core import database
 from verdigris.core.errors import InputError, VerdigrisError
 from verdigris.core.files import staged
 from verdigris.core.records import ModelVersion
 from verdigris.core.store import Store
-from verdigris.core.tables import metadata
+from verdigris.core.tables import REVISION, metadata
 
 
 def version(name):
@@ -25,10 +28,36 @@ def test_migrations_give_the_declared_tables_even_when_opened_at_once(tmp_path):
 
 def test_a_store_from_a_later_release_is_refused(tmp_path):
     Store(tmp_path / "state.db")
-    with sqlite3.connect(tmp_path / "state.db") as database:
-        database.execute("UPDATE alembic_version SET version_num = '999'")
+    with sqlite3.connect(tmp_path / "state.db") as connection:
+        connection.execute("UPDATE alembic_version SET version_num = '999'")
     with pytest.raises(InputError, match="newer Verdigris"):
         Store(tmp_path / "state.db")
+    with pytest.raises(InputError, match="newer Verdigris"):
+        database.stored_revision(tmp_path / "state.db")
+
+
+def test_asking_for_the_revision_leaves_nothing_behind(tmp_path):
+    assert database.stored_revision(tmp_path / "state.db") is None and not list(tmp_path.iterdir())
+    Store(tmp_path / "state.db").engine.dispose()
+    before = set(tmp_path.iterdir())
+    assert database.stored_revision(tmp_path / "state.db") == REVISION and set(tmp_path.iterdir()) == before
+
+
+def test_a_reader_that_delays_the_erasure_keeps_no_writer_out(tmp_path, monkeypatch):
+    store, reader = Store(tmp_path / "state.db"), sqlite3.connect(tmp_path / "state.db")
+    store.note("x", "a secret", "x")
+    reader.executescript("BEGIN; SELECT * FROM events")
+    with store.engine.begin() as connection:
+        connection.exec_driver_sql("DELETE FROM events")
+
+    def between_tries(_):
+        store.note("x", "written meanwhile", "x")
+        reader.rollback()
+
+    monkeypatch.setattr(database, "time", SimpleNamespace(monotonic=time.monotonic, sleep=between_tries))
+    assert database.compact(store.engine)
+    assert [event.reason for event in store.events()] == ["written meanwhile"]
+    assert not any(b"a secret" in path.read_bytes() for path in tmp_path.iterdir())
 
 
 def test_rollbacks_walk_back_and_never_return_to_what_was_taken_back(tmp_path):

@@ -5,7 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import event, text
+from alembic import command
+from sqlalchemy import event, insert, select, text
 from sqlalchemy.exc import DBAPIError
 
 from verdigris.core import database
@@ -13,6 +14,7 @@ from verdigris.core.database import writing
 from verdigris.core.live import Draw, Feedback, GatewayRecord, Served
 from verdigris.core.records import Interaction, Verdict
 from verdigris.core.store import Store
+from verdigris.core.tables.live import interactions
 from verdigris.core.traffic import Traffic, calls_of, shadow_id
 
 
@@ -31,6 +33,37 @@ def store(request, tmp_path):
     return Store(
         tmp_path / "state.db" if request.param == "sqlite" else request.getfixturevalue("postgres_url")
     )
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_calls_from_before_the_upgrade_get_their_problem(kind, tmp_path, request, monkeypatch):
+    place = tmp_path / "state.db" if kind == "sqlite" else request.getfixturevalue("postgres_url")
+    asked = {"prompt": 'Is \0 "problem":"this"?', "response": "7"}
+    calls = [Served(interaction=Interaction(id=id, problem=id or None, **asked), time=1) for id in ("a", "")]
+    with monkeypatch.context() as patch:
+        patch.setattr(command, "upgrade", lambda config, _, real=command.upgrade: real(config, "2"))
+        with Store(place).engine.begin() as connection:
+            for each in calls:
+                served = each.model_dump_json(exclude_defaults=True)
+                same = {"time": 1, "changed": 1, "gateway": "", "field": "general", "stage": 0}
+                connection.execute(insert(interactions).values(id=each.interaction.id, served=served, **same))
+    store = Store(place)
+    assert [each.served for each in Traffic(store).read()] == calls
+    found = store.rows(select(*interactions.c["id", "problem"]))
+    assert {row["id"]: row["problem"] for row in found} == {"a": "a", "": None}
+
+
+def test_a_long_history_gives_its_two_ends_and_every_page(store):
+    traffic, count = Traffic(store), 2003
+    answers = (Interaction(id=str(n), prompt="", response="", model="blue") for n in range(count))
+    traffic.record("one", [Served(interaction=each, time=count - int(each.id)) for each in answers])
+    calls = list(traffic.read())
+    assert ids(calls) == list(map(str, range(count)))
+    judged = calls[:3] + calls[-3:]
+    traffic.set_verdicts([(each, Verdict(status="passed"), 1 / each.served.time) for each in judged])
+    assert traffic.utilities("blue", "general", 2) == [(time, 1 / time) for time in (1, 2, 2002, 2003)]
+    assert [time for time, _ in traffic.utilities("blue", "general", 4)] == [1, 2, 3, 2001, 2002, 2003]
+    assert (traffic.fields_judged("blue"), traffic.fields_judged("green")) == (["general"], [])
 
 
 def test_calls_that_a_living_gateway_leaves_unchecked_are_taken_over(store):

@@ -11,11 +11,13 @@ from verdigris.core.records import Interaction, ModelVersion
 from verdigris.core.rollouts import Rollouts
 from verdigris.core.settings.root import Settings
 from verdigris.core.store import Store
+from verdigris.core.tables.live import interactions
 from verdigris.core.traffic import Traffic, shadow_id
 from verdigris.data.checks.checker import Checker
 from verdigris.promotion import rollout
 from verdigris.serving.calibration.label_queue import LabelQueue
-from verdigris.serving.controls import Controls
+from verdigris.serving.calibration.labels import Labels
+from verdigris.serving.controls import ADMIN, Controls
 from verdigris.serving.monitor import Monitor
 
 BASE = ModelVersion(base_hash="base")
@@ -262,3 +264,34 @@ def test_a_check_that_raises_costs_one_verdict(tmp_path):
     world.begin()
     world.send(world.calls(3, 1, 1))
     assert [call.verdict.status for call in world.traffic.read()] == ["passed", "unknown", "passed"]
+
+
+def test_a_repeated_admin_call_does_not_undo_a_second_promotion(tmp_path):
+    world = World(tmp_path / "state.db")
+    world.store.promote(1, BASE, GREEN, "")
+    world.store.promote(2, GREEN, ModelVersion(base_hash="base", adapter_hash="newer"), "")
+    admin = Controls(world.store, world.settings.rollout, ADMIN)
+    admin.roll_back()
+    with pytest.raises(InputError, match="repeat this in 60 seconds"):
+        admin.roll_back()
+    assert world.rollouts.routes()["general"].blue == GREEN
+    world.now += 60
+    admin.roll_back()
+    assert world.rollouts.routes()["general"].blue is None
+
+
+def test_a_call_that_is_deleted_while_it_is_checked_leaves_no_label(tmp_path, monkeypatch):
+    world = World(tmp_path / "state.db")
+    world.begin()
+    world.traffic.record("one", world.calls(2, 1, 1))
+    world.traffic.add_all((id, Feedback(correct=True)) for id in ("call-0", "call-1"))
+    save = Labels.save
+
+    def delete_then_save(*arguments, **named):
+        with world.store.engine.begin() as connection:
+            connection.execute(interactions.delete().where(interactions.c.id == "call-0"))
+        save(*arguments, **named)
+
+    monkeypatch.setattr(Labels, "save", delete_then_save)
+    world.monitor.tick()
+    assert Labels(world.store).known(["call-0", "call-1"]) == {"call-1": True}
