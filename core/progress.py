@@ -1,6 +1,7 @@
 """Progress bars and notices. Both go to standard error, which leaves standard output to results."""
 
 import os
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -13,6 +14,7 @@ Advance = Callable[[int], None]
 # Of several training processes, the first speaks for all.
 _QUIET = os.environ.get("LOCAL_RANK", "0") != "0"
 stderr = Console(stderr=True, quiet=_QUIET, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_SECONDS_BETWEEN_NOTICES = 30
 
 
 def notice(message: str) -> None:
@@ -25,10 +27,12 @@ def printable(text: str) -> str:
 
 
 @contextmanager
-def progress_bar(description: str, total: int | None = None) -> Generator[Advance]:
-    """Yield a function that adds finished units. Nothing is drawn unless a terminal is watching."""
+def progress_bar(
+    description: str, total: int | None = None, clock: Callable[[], float] = time.monotonic
+) -> Generator[Advance]:
+    """Yield a function that adds finished units. A log file gets a plain line now and then, and no bar."""
     if not stderr.is_terminal:
-        yield lambda _: None
+        yield _plain_progress(description, total, clock)
         return
     from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -38,6 +42,20 @@ def progress_bar(description: str, total: int | None = None) -> Generator[Advanc
     ) as bar:
         task = bar.add_task(description, total=total)
         yield lambda units: bar.advance(task, units)
+
+
+def _plain_progress(description: str, total: int | None, clock: Callable[[], float]) -> Advance:
+    began = told = clock()
+    done = 0
+
+    def advance(units: int) -> None:
+        nonlocal done, told
+        done += units
+        if (now := clock()) - told >= _SECONDS_BETWEEN_NOTICES:
+            told = now
+            notice(f"{description}: {done:,}{f' of {total:,}' if total else ''} ({now - began:,.0f} s)")
+
+    return advance
 
 
 def counted(items: Iterable[T], description: str) -> Iterator[T]:
