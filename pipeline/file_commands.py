@@ -24,6 +24,10 @@ from ..data.readers.set_aside import SetAside
 
 _CONTRADICTIONS_SHOWN = 20
 _DROPS_SHOWN = 20
+_UNJUDGED = (
+    'Most answers could not be judged. Give records a "reference" or "tests", '
+    "or name a check of your own in checks.custom."
+)
 _LENGTH_BIAS = 0.3
 """How far from an even split the share of longer chosen answers may be before it is pointed out."""
 
@@ -123,7 +127,7 @@ def _check_summary(counts: Counter[str], contradictions: list[CheckedInteraction
     if contradictions:
         rows = (
             (
-                f"{item.interaction.id}\n{item.interaction.origin}",
+                item.interaction.origin or item.interaction.id,
                 item.verdict.kind or "",
                 item.verdict.evidence[:500],
             )
@@ -134,7 +138,7 @@ def _check_summary(counts: Counter[str], contradictions: list[CheckedInteraction
         parts.append(Text(f"{unlisted:,} more are not shown. --json lists every verdict."))
     parts.append(Text(_verdict_counts(counts)))
     if counts["unknown"] * 2 > counts.total():
-        parts.append(Text('Most answers could not be judged. Give records a "reference" or "tests".'))
+        parts.append(Text(_UNJUDGED))
     return Group(*parts)
 
 
@@ -182,7 +186,10 @@ def audit_notes(report: AuditReport) -> Iterator[str]:
     if report.unjudged:
         yield f"Kept on your word, since no check could judge a side: {report.unjudged:,}."
     if report.unmatched:
-        yield f"Wrong answers with no better one: {report.unmatched:,}. Log more attempts, or corrections."
+        yield (
+            f"Wrong answers with no better one: {report.unmatched:,}. Log more attempts or corrections, "
+            "or let `verdigris cycle` ask the model for better ones."
+        )
     if report.unused_corrections:
         yield (
             f"Corrections unused, since no check found the answer wrong: {report.unused_corrections:,}. "

@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import sys
 
 import pytest
@@ -57,9 +58,9 @@ def test_standard_output_holds_one_verdict_per_record_and_nothing_else(capsys):
 
 def test_the_summary_shows_text_as_text_even_on_an_ascii_terminal(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), encoding="ascii", write_through=True))
-    check("in/a.jsonl", as_json=False)
+    check(shutil.copy("in/a.jsonl", "[red]\x1b[2J é"), as_json=False)
     printed = sys.stdout.buffer.getvalue().decode()
-    assert "[red]wrong" in printed
+    assert "[red] [2J ?, line 2" in printed
     assert "\x1b[2J" not in printed
     assert "1 passed, 1 contradiction, 1 unknown" in printed
 
