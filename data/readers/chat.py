@@ -61,7 +61,7 @@ def read_message(given: Message) -> Message:
         raise BadRecordError(f"unknown role {role}. Use system, user, assistant or tool.")
     # A stored completion has a message's parts under a key of their own.
     content = given.get("content_parts") or given.get("content", given.get("value"))
-    message = {
+    message: Message = {
         "role": _ROLES[_role(given)],
         "content": content_text(content or given.get("refusal") or content),
     }

@@ -17,10 +17,6 @@ _TEXTS = ("prompt", "response", "evidence")
 _LABELS = ("id", "problem", *_TEXTS)
 
 
-def read_results(path: Path, fields: Fields = DEFAULT_FIELDS) -> list[ItemResult]:
-    return _read(path, fields)[0]
-
-
 def read_both_results(
     blue: Path, green: Path, fields: Fields = DEFAULT_FIELDS
 ) -> tuple[list[ItemResult], list[ItemResult]]:
