@@ -7,6 +7,7 @@ from statistics import fmean
 
 from ...core.decisions import Estimate, GateDecision
 from ...core.records import ItemResult
+from ...training.report import TrainingReport
 from ..evolution.prompt_cycle import is_prompt_cycle
 from .advice import gate_advice, rollout_advice
 from .blocks import (
@@ -26,6 +27,7 @@ from .blocks import (
 from .fit import Changes, Fit, measured_fit
 from .history import PastCycle
 from .quoting import quote
+from .traffic import thinned
 
 Results = list[tuple[ItemResult, ItemResult]]
 _EXAMPLES = 5
@@ -61,16 +63,20 @@ def _at_the_gate(past: PastCycle, decision: GateDecision, results: Results) -> I
         headings = ("", "BLUE's mistakes fixed", "Right answers broken", "Gain in accuracy")
         yield Table("Training against held-out gain", headings, tuple(rows))
     yield Paragraph(_likelihood(past, fit))
-    if past.record.blue.adapter_hash and past.from_base:
+    if past.blue.adapter_hash and past.from_base:
         yield Paragraph("This GREEN started cold from the base, so it had to relearn all that BLUE knows.")
     if training and training.steps:
-        steps = tuple(range(1, len(training.steps) + 1))
-        curves = (
-            Series("DPO loss", "neutral", steps, tuple(step.dpo for step in training.steps)),
-            Series("NLL of chosen", "green", steps, tuple(step.nll for step in training.steps)),
-        )
-        yield Chart("training", "Training", "step", "loss", curves)
+        yield _training_chart(training)
     yield from _examples(results)
+
+
+def _training_chart(training: TrainingReport) -> Chart:
+    places, steps = zip(*thinned(list(enumerate(training.steps, start=1))), strict=True)
+    curves = (
+        Series("DPO loss", "neutral", places, tuple(step.dpo for step in steps)),
+        Series("NLL of chosen", "green", places, tuple(step.nll for step in steps)),
+    )
+    return Chart("training", "Training", "step", "loss", curves)
 
 
 def _shortfalls(decision: GateDecision) -> Iterator[Table]:
@@ -143,10 +149,9 @@ def _examples(results: Results) -> Iterator[Quotes]:
             for blue, green in _varied(found)
         )
         if rows:
-            title = f"{title} {len(found):,} of the items" + (
-                f"; here are {len(rows)}" * (len(rows) < len(found))
-            )
-            yield Quotes(title, ("Prompt", "BLUE", "GREEN", "The check on GREEN"), rows)
+            some = f"; here are {len(rows)}" if len(rows) < len(found) else ""
+            headings = ("Prompt", "BLUE", "GREEN", "The check on GREEN")
+            yield Quotes(f"{title} {len(found):,} of the items{some}", headings, rows)
 
 
 def _varied(results: Results) -> Results:

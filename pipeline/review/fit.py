@@ -54,7 +54,7 @@ def measure_fit(past: PastCycle) -> bool:
     """Runs the model, once for each GREEN. Returns whether it did."""
     if not past.green or measured_fit(past) or not (pairs := _sample(past)):
         return False
-    workspace, versions = past.workspace, (past.record.blue, past.green)
+    workspace, versions = past.workspace, (past.blue, past.green)
     if any(
         each.adapter_hash and not (workspace.adapter_folder(each) / WEIGHTS).exists() for each in versions
     ):

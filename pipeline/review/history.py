@@ -13,7 +13,7 @@ from ...core.decisions import GateDecision, RolloutState
 from ...core.errors import InputError
 from ...core.files import read_record, read_records
 from ...core.progress import notice
-from ...core.records import ItemResult, ModelVersion, Pair
+from ...core.records import CheckedInteraction, ItemResult, ModelVersion, Pair
 from ...core.store import CycleRecord, PhaseRecord, Store
 from ...core.tables.cycles import cycles
 from ...data.pairs.report import AuditReport
@@ -43,9 +43,13 @@ class PastCycle:
     def number(self) -> int:
         return self.record.number
 
+    @property
+    def blue(self) -> ModelVersion:
+        return self.record.blue
+
     @cached_property
     def cycle(self) -> Cycle:
-        return Cycle(self.workspace, self.number, self.record.blue)
+        return Cycle(self.workspace, self.number, self.blue)
 
     @cached_property
     def phases(self) -> dict[str, PhaseRecord]:
@@ -79,9 +83,7 @@ class PastCycle:
         """Whether GREEN's training started from the base, and not from an adapter of BLUE's."""
         if self.lineage:
             return self.lineage.reference_adapter_hash is None
-        return not is_prompt_cycle(self.cycle) and (
-            self.record.blue.adapter_hash is None or starts_cold(self.cycle)
-        )
+        return not is_prompt_cycle(self.cycle) and (self.blue.adapter_hash is None or starts_cold(self.cycle))
 
     @cached_property
     def training(self) -> TrainingReport | None:
@@ -106,6 +108,9 @@ class PastCycle:
         green = {item.id: item for item in others}
         return [(item, green[item.id]) for item in blue if item.id in green]
 
+    def verdicts(self) -> Iterator[CheckedInteraction]:
+        return self.lines("check", self.cycle.files.verdicts, CheckedInteraction)
+
     def pairs(self) -> Iterator[Pair]:
         path = self.cycle.files.pairs
         if self.has("pairs", path) and path.stat().st_size:
@@ -127,6 +132,13 @@ class PastCycle:
 
     def _beside_adapter(self, name: str, kind: type[R]) -> R | None:
         return self.green and self.read("train", self.workspace.adapter_folder(self.green) / name, kind)
+
+
+def require_cycles(workspace: Workspace) -> None:
+    if not (workspace.exists and workspace.store.rows(select(cycles.c.number).limit(1))):
+        raise InputError(
+            f"no cycle has run in {workspace.root}. Run one, or name its settings with --config."
+        )
 
 
 def histories(workspace: Workspace) -> list[list[PastCycle]]:

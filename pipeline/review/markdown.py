@@ -6,7 +6,7 @@ from collections.abc import Callable
 from .blocks import Block, Bullets, Cell, Chart, Paragraph, Quotes, Table
 from .review import Review
 
-_LONGEST = 7900
+LONGEST_DESCRIPTION = 7900
 """MLflow cuts a tag at 8,000 characters."""
 _MARKUP = re.compile(r"""[\\`*_<>&|!#~@$¨\[]|:(?! )|(?<=www)\.""", re.IGNORECASE)
 _LEFT_OUT = "*The rest is in the full review.*"
@@ -30,7 +30,7 @@ def render_description(review: Review, links: dict[str, str], image: Callable[[s
         parts += [gallery, "\n\n".join([f"### {section.title}", *shown]) if shown else ""]
         gallery = ""
     kept: list[str] = []
-    room = _LONGEST - len(_LEFT_OUT)
+    room = LONGEST_DESCRIPTION - len(_LEFT_OUT)
     wanted = list(filter(None, parts))
     for part in wanted:
         if len(part) + 2 <= room:

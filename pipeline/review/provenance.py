@@ -47,13 +47,13 @@ def ancestry(past: PastCycle, history: Sequence[PastCycle]) -> list[PastCycle]:
         child = line[-1]
         if child.from_base:
             break
-        if earlier.number < child.number and earlier.green == child.record.blue:
+        if earlier.number < child.number and earlier.green == child.blue:
             line.append(earlier)
     return line
 
 
 def started_from(past: PastCycle) -> str:
-    return "the base" if past.from_base else past.record.blue.name
+    return "the base" if past.from_base else past.blue.name
 
 
 def lineage(past: PastCycle, history: Sequence[PastCycle]) -> Iterator[Block]:

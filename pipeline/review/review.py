@@ -10,10 +10,11 @@ from .answers import contradictions, reliability
 from .blocks import Block, Bullets, Chart, Paragraph, Section, words
 from .comparison import comparison_chart, comparison_table
 from .diagnosis import diagnosis
-from .history import PastCycle, histories
+from .history import PastCycle, histories, require_cycles
 from .provenance import lineage, pair_audit
+from .quoting import redacted
 from .tallies import verdict_counts
-from .traffic import traffic
+from .traffic import phase_name, traffic
 from .trend import trend
 
 _MEANINGS = {
@@ -51,15 +52,8 @@ def review_cycle(workspace: Workspace, number: int | None = None) -> Review:
 
 def find_cycle(workspace: Workspace, number: int | None = None) -> tuple[PastCycle, list[PastCycle]]:
     """With all the cycles of its field."""
-    found = {
-        past.number: (past, each)
-        for each in (histories(workspace) if workspace.exists else [])
-        for past in each
-    }
-    if not found:
-        raise InputError(
-            f"no cycle has run in {workspace.root}. Run one, or name its settings with --config."
-        )
+    require_cycles(workspace)
+    found = {past.number: (past, history) for history in histories(workspace) for past in history}
     if number is None:
         number = next((each for each in sorted(found, reverse=True) if found[each][0].decision), max(found))
     if number not in found:
@@ -83,7 +77,7 @@ def build_review(past: PastCycle, history: Sequence[PastCycle]) -> Review:
         "Trend across cycles": trend(history),
     }
     sections = (Section(title, tuple(blocks)) for title, blocks in parts.items())
-    names = {"blue": past.record.blue.name, "green": past.green.name if past.green else "GREEN"}
+    names = {"blue": past.blue.name, "green": past.green.name if past.green else "GREEN"}
     begun = f"Begun {datetime.fromtimestamp(past.record.time, UTC):%Y-%m-%d %H:%M} UTC."
     summary = f"{_MEANINGS[past.outcome].format_map(names)} {begun}"
     return Review(past.number, past.outcome, summary, tuple(each for each in sections if each.blocks))
@@ -99,7 +93,7 @@ def _reasons(past: PastCycle) -> Iterator[Block]:
         )
     if past.rollout:
         last = past.rollout[-1]
-        yield Bullets(f"Rollout: {'withdrawn' if last.withdrawn else words(last.phase)}", (last.reason,))
+        yield Bullets(f"Rollout: {phase_name(last)}", (redacted(last.reason),))
     for change in past.store.deployments():
         if change.cycle == past.number and change.action == "rollback":
-            yield Bullets("Rolled back after its promotion", (change.reason,))
+            yield Bullets("Rolled back after its promotion", (redacted(change.reason),))

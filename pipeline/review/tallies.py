@@ -9,7 +9,7 @@ from typing import Any
 
 from ...core.cache import cached_folder
 from ...core.hashing import digest
-from ...core.records import CheckedInteraction
+from ...core.records import Record
 from .history import PastCycle
 
 _WORTH_CACHING = 4_000_000
@@ -18,13 +18,19 @@ _SIDES = re.compile(r"chosen: (.*); rejected: (.*)", re.DOTALL)
 _PLACE = re.compile(r"(.+?), (?:line|row) \d+")
 
 
+class _Origin(Record):
+    """Of a pair. Reading all of it takes ten times as long."""
+
+    origin: str | None = None
+
+
 def verdict_counts(past: PastCycle) -> dict[str, dict[str, int]]:
     """Answers by `status`, and contradictions by `kind`."""
     path = past.cycle.files.verdicts
 
     def tally() -> dict[str, dict[str, int]]:
         statuses, kinds = Counter[str](), Counter[str]()
-        for item in past.lines("check", path, CheckedInteraction):
+        for item in past.verdicts():
             statuses[item.verdict.status] += 1
             if item.verdict.status == "contradiction":
                 kinds[item.verdict.kind or "not recorded"] += 1
@@ -38,7 +44,8 @@ def origin_counts(past: PastCycle) -> dict[str, int]:
     path = past.cycle.files.pairs
 
     def tally() -> dict[str, int]:
-        return Counter(name for pair in past.pairs() for name in _files(pair.origin or ""))
+        pairs = past.lines("pairs", path, _Origin)
+        return Counter(name for pair in pairs for name in _files(pair.origin or ""))
 
     return _cached(path, tally) if past.has("pairs", path) else {}
 

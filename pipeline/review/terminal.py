@@ -17,11 +17,8 @@ def show_diagnosis(cycle: Cycle) -> None:
     try:
         if past.decision and past.decision.decision != "promote" and measure_fit(past):
             Tracker(cycle.workspace).sync(running=False)
-    except (
-        VerdigrisError,
-        OSError,
-        RuntimeError,
-    ) as error:  # The decision stands, and so must its exit status.
+    except (VerdigrisError, OSError, RuntimeError) as error:
+        # The decision stands, and so must its exit status.
         notice(f"GREEN could not be asked its own pairs again: {error}")
     if section := diagnosis(past, past.results()):
         # A terminal is read from the bottom, so the advice goes there.

@@ -2,18 +2,25 @@
 
 from collections.abc import Iterator
 from itertools import groupby
+from typing import TypeVar
 
 from ...core.decisions import RolloutState
 from .blocks import Block, Chart, Figure, Series, Table, count, words
+
+T = TypeVar("T")
 
 _MOST_POINTS = 400
 _MOST_CHANGES = 20
 
 
-def thinned(states: list[RolloutState]) -> list[RolloutState]:
-    """Evenly spaced, and ending in the last. Strides double, so a growing rollout keeps its points."""
+def thinned(states: list[T]) -> list[T]:
+    """Evenly spaced, and ending in the last. Strides double, so a growing curve keeps its points."""
     stride = 1 << (len(states) // _MOST_POINTS).bit_length()
-    return [*states[:-1:stride], states[-1]]
+    return states[:-1:stride] + states[-1:]
+
+
+def phase_name(state: RolloutState) -> str:
+    return "withdrawn" if state.withdrawn else words(state.phase)
 
 
 def traffic(states: list[RolloutState], alpha: float) -> Iterator[Block]:
@@ -32,7 +39,7 @@ def traffic(states: list[RolloutState], alpha: float) -> Iterator[Block]:
     changes = [next(same) for _, same in groupby(states, key=lambda state: state.phase)]
     rows = tuple(
         (
-            words(state.phase),
+            phase_name(state),
             Figure(f"{(state.phase_started_at - states[0].phase_started_at) / 60:,.1f}"),
             count(state.requests),
             count(state.green_requests),

@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, starmap
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from ...core.records import CheckedInteraction, Interaction, ItemResult
+from ...core.settings.root import Settings
+from ...training.report import StepFigures
 from ..review.history import PastCycle
 from ..review.markdown import escape
+from ..review.quoting import redacted
 from ..review.tallies import verdict_counts
 from ..review.traffic import thinned
 
@@ -27,6 +30,11 @@ TEXT_FILES = {
 }
 """Every artifact of a phase that can hold a prompt or an answer."""
 _MOST_ROWS = 5000
+# What a cycle's result depends on. The other sections hold addresses, and an address may hold a password.
+_SECTIONS = {
+    *("workspace", "seed", "model", "logs", "suites", "decoding", "collect", "checks", "pairs"),
+    *("train", "gate", "rollout", "fields"),
+}
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,22 @@ class Contents:
     datasets: tuple[Path, ...] = ()
     files: tuple[Path, ...] = ()
     note: str = ""
+
+
+def shown_settings(settings: Settings | None, trained: PastCycle | None) -> dict[str, Any]:
+    """Where a cycle's settings are not known, its adapter still says how it was trained."""
+    if settings:
+        return _redacted(settings.model_dump(mode="json", include=_SECTIONS))
+    lineage = trained and trained.lineage
+    return {"seed": lineage.seed, "train": lineage.settings.model_dump(mode="json")} if lineage else {}
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_redacted, value))
+    return redacted(value) if isinstance(value, str) else value
 
 
 def _collect(past: PastCycle) -> Contents:
@@ -58,13 +82,11 @@ def _answer_rows(items: Iterable[CheckedInteraction]) -> list[Row]:
 
 def _check(past: PastCycle) -> Contents:
     path, counts = past.cycle.files.verdicts, verdict_counts(past)
-    checked = past.lines("check", path, CheckedInteraction)
+    wrong = (item for item in past.verdicts() if item.verdict.status == "contradiction")
     return Contents(
         {f"verdicts/{status}": count for status, count in counts["status"].items()}
         | {f"contradictions/{kind}": count for kind, count in counts["kind"].items()},
-        tables={
-            "contradictions": _answer_rows(item for item in checked if item.verdict.status == "contradiction")
-        },
+        tables={"contradictions": _answer_rows(wrong)},
         datasets=(path,),
     )
 
@@ -104,8 +126,8 @@ def _train(past: PastCycle) -> Contents:
     datasets = (past.cycle.files.pairs,)
     if not (report := past.training):
         return Contents(datasets=datasets)
-    steps = [figures.model_dump() for figures in report.steps]
-    curves = {name: {number: step[name] for number, step in enumerate(steps)} for name in steps[0]}
+    steps = thinned(list(enumerate(report.steps)))
+    curves = {name: {x: getattr(step, name) for x, step in steps} for name in StepFigures.model_fields}
     return Contents(
         {"pairs": report.pairs, "kept_epoch": report.kept_epoch},
         curves | {"development_loss": dict(enumerate(report.development_losses, start=1))},
@@ -121,20 +143,20 @@ def gate_metrics(past: PastCycle) -> dict[str, float]:
     }
 
 
+def _side_by_side(blue: ItemResult, green: ItemResult) -> Row:
+    row = {name: getattr(blue, name) for name in ("id", "field", "asking", "prompt")}
+    for role, result in (("blue", blue), ("green", green)):
+        row |= {
+            f"{role}_{name}": getattr(result, name)
+            for name in ("correct", "confidence", "response", "evidence")
+        }
+    return row
+
+
 def _gate(past: PastCycle) -> Contents:
     if not (decision := past.decision):
         return Contents()
-    files, differing = past.cycle.files, {"response", "correct", "confidence", "evidence"}
-    items = [
-        blue.model_dump(include={"id", "field", "asking", "prompt"})
-        | {
-            f"{role}_{key}": value
-            for role, one in (("blue", blue), ("green", green))
-            for key, value in one
-            if key in differing
-        }
-        for blue, green in past.results()[:_MOST_ROWS]
-    ]
+    files, items = past.cycle.files, list(starmap(_side_by_side, past.results()[:_MOST_ROWS]))
     reasons = (f"- {escape(reason)}" for reason in decision.reasons)
     return Contents(
         gate_metrics(past),
@@ -157,7 +179,7 @@ def _rollout(past: PastCycle) -> Contents:
         },
         {"traffic": _answer_rows(past.lines("rollout", path, CheckedInteraction))},
         datasets=(path,),
-        note=f"Rollout: {escape(states[-1].reason)}",
+        note=f"Rollout: {escape(redacted(states[-1].reason))}",
     )
 
 

@@ -14,6 +14,8 @@ img[src*="path=charts/"] { width: max(280px, 32%); margin: 14px 0.5% 4px 0; vert
 div:has(> p > img[src*="path=charts/"]) :is(h3, table) { margin: 14px 0; text-align: left }
 div:has(> p > img[src*="path=charts/"]) :is(th, td) { padding: 2px 18px 2px 0; border-top: 1px solid #8883 }
 """
+# Its editor has a CDN for a default, and an answer in a table may name an image anywhere.
+_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:"
 
 
 def cycles_page(experiment: str | None) -> str:
@@ -36,4 +38,5 @@ def with_first_view(index: str, experiment: str | None) -> str:
         "  if (!localStorage.getItem(key)) localStorage.setItem(key, JSON.stringify(value));"
         f"if (!location.hash) history.replaceState(null, '', {json.dumps(cycles_page(experiment))});"
     )
-    return index.replace("</head>", f"<script>{script}</script><style>{_STYLE}</style></head>", 1)
+    policy = f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+    return index.replace("</head>", f"{policy}<script>{script}</script><style>{_STYLE}</style></head>", 1)

@@ -1,18 +1,39 @@
 """Where MLflow keeps a workspace's runs, and whether it can be reached."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote, unquote
 
-from ...core.files import staged
 from ..workspace import Workspace
+from .migrating import migrate
+from .moving import follow_move
 
 _PATIENCE = 5
 """Seconds in which a server has to show that it is there."""
+# Not a URL parser's reading: a password that was never escaped may hold a slash or another @.
+_PRIVATE = re.compile(r"(?<=://)(?:[^:/@]*:)?(.*)@|\?(.*)")
 
 
 def tracking_uri(workspace: Workspace) -> str:
     return workspace.settings.tracking.uri or f"sqlite:///{workspace.root.resolve() / 'mlflow.db'}"
+
+
+def is_database(uri: str) -> bool:
+    """Or else a server, which chooses where artifacts go and has a dashboard of its own."""
+    return uri.startswith(("sqlite", "postgresql", "mysql", "mssql"))
+
+
+def public_address(uri: str) -> str:
+    return _PRIVATE.sub("", uri).rstrip("/")
+
+
+def without_secrets(text: str, uri: str) -> str:
+    """Masks each word of the URI's password and query, since libraries quote them escaped or in pieces."""
+    private = " ".join(map("".join, _PRIVATE.findall(uri)))
+    words = set(re.findall(r"\w+", " ".join((private, quote(private, "% "), unquote(private)))))
+    return re.sub(r"\w+", lambda word: "***" if word[0] in words else word[0], text)
 
 
 def silence_mlflow() -> None:
@@ -28,23 +49,20 @@ def silence_mlflow() -> None:
 
 def prepare_backend(workspace: Workspace) -> None:
     """Raises within seconds where MLflow itself would wait for minutes."""
-    uri, own = tracking_uri(workspace), workspace.root / "mlflow.db"
-    if not workspace.settings.tracking.uri and not own.exists():
-        from mlflow import MlflowClient
-
-        # A kill between MLflow's migrations would leave a database that it can never open again.
-        with staged(own) as draft:
-            MlflowClient(f"sqlite:///{draft}", f"sqlite:///{draft}").search_experiments()
-    elif uri.startswith("http"):
-        _probe_server(uri, workspace.settings.tracking.name)
-    elif uri.startswith(("sqlite", "postgresql", "mysql")):
-        _probe_database(uri)
+    tracking = workspace.settings.tracking
+    if not tracking.uri:
+        migrate(workspace.root / "mlflow.db")
+        follow_move(workspace.root)
+    elif is_database(tracking.uri):
+        _probe_database(tracking.uri)
+    elif tracking.uri.startswith("http"):
+        _probe_server(tracking.uri, tracking.name)
 
 
 def _probe_server(uri: str, name: str) -> None:
     import httpx
 
-    address = f"{uri.rstrip('/')}/api/2.0/mlflow/experiments/get-by-name"
+    address = f"{public_address(uri)}/api/2.0/mlflow/experiments/get-by-name"
     # Only silence counts. MLflow meets any other fault at once, and it has the keys and certificates.
     with suppress(httpx.HTTPError):
         try:
@@ -56,7 +74,7 @@ def _probe_server(uri: str, name: str) -> None:
 def _probe_database(uri: str) -> None:
     from sqlalchemy import NullPool, create_engine, inspect, make_url
 
-    if local := uri.startswith("sqlite"):
+    if uri.startswith("sqlite"):
         Path(make_url(uri).database or "").parent.mkdir(parents=True, exist_ok=True)
-    limit = {} if local else {"connect_timeout": _PATIENCE}
+    limit = {"connect_timeout": _PATIENCE} if uri.startswith(("postgresql", "mysql")) else {}
     inspect(create_engine(uri, poolclass=NullPool, connect_args=limit)).has_table("runs")

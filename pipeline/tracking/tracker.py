@@ -1,6 +1,5 @@
 """Brings MLflow up to date with the workspace, which alone is the record of what happened."""
 
-import re
 from collections.abc import Iterable
 from uuid import uuid4
 
@@ -8,11 +7,10 @@ from filelock import FileLock
 
 from ...core.progress import notice
 from ..workspace import Workspace
-from .location import prepare_backend, silence_mlflow
+from .location import prepare_backend, silence_mlflow, tracking_uri, without_secrets
 
 _LONGEST_WAIT = 120
 """For another process's sync, in seconds."""
-_PASSWORD = re.compile(r"(?<=://)[^/\s]*@")
 
 
 class Tracker:
@@ -36,8 +34,8 @@ class Tracker:
                 self._mirror(running)
         except Exception as error:  # Each artifact store has errors of its own, and none may end a cycle.
             if not self._failed:
-                cause = _PASSWORD.sub("", str(error))[:300]
-                notice(f"MLflow was not updated, and the next run will catch up: {cause}")
+                cause = without_secrets(str(error), tracking_uri(self._workspace))[:400]
+                notice(f"MLflow was not updated, and the next run will try again: {cause}")
             self._failed = True
         else:
             self._failed = False
@@ -60,11 +58,13 @@ class Tracker:
         from .mirror import Mirror
         from .signatures import mirror_signatures
 
-        owed = {path: int(path.stem) for path in self._owed.glob("[0-9]*.*")}
         mirror = Mirror(self._workspace)
         self.experiment = mirror.experiment
+        # First, so that nothing which stops a sync can keep a forgotten prompt in MLflow.
+        if owed := list(self._owed.glob("[0-9]*.*")):
+            mirror.replace_texts({int(path.stem) for path in owed})
+            for path in owed:
+                path.unlink()
         # A gateway or a dashboard cannot tell whether another process is still at work.
-        mirror.sync(running=running if self._runs_cycle else None, refresh=set(owed.values()))
-        for path in owed:
-            path.unlink()
-        mirror_signatures(self._workspace, mirror.experiment)
+        mirror.sync(running=running if self._runs_cycle else None)
+        mirror_signatures(self._workspace)

@@ -4,25 +4,24 @@ import json
 import re
 import time
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import yaml
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag
 
 from ...core.hashing import path_digest
-from ...core.settings.root import Settings
+from ..review.markdown import LONGEST_DESCRIPTION
 from ..review.quoting import quote
 from .contents import TEXT_FILES, Contents, Curves, Row
 
 NOTE = "mlflow.note.content"
 _LONGEST_CELL = 4000
-# What a cycle's result depends on. The other sections hold addresses, and an address may hold a password.
-_SECTIONS = (
-    *("workspace", "seed", "model", "logs", "suites", "decoding", "collect", "checks", "pairs"),
-    *("train", "gate", "rollout", "endpoint", "fields"),
-)
+_LONGEST_PARAM = 6000
+_LONGEST_NAME = 250
 
 
 class RunWriter:
@@ -37,16 +36,13 @@ class RunWriter:
             self._client.log_batch(self.id, tags=changed)
         self.tags |= tags
 
-    def settings(self, settings: Settings) -> None:
-        """As they were when the run was first seen."""
-        if self._run.data.params:
-            return
-        shown = settings.model_dump(mode="json", include=set(_SECTIONS))
-        self._client.log_dict(self.id, shown, "settings.yaml")
-        del shown["fields"]
-        self._client.log_batch(
-            self.id, params=[Param(_safe(key), str(value)[:6000]) for key, value in _flat(shown)]
-        )
+    def settings(self, shown: Mapping[str, Any]) -> None:
+        """Once: MLflow lets no parameter change."""
+        if shown and not self._run.data.params:
+            self.files({"settings.yaml": _as_yaml(json.dumps(shown))})
+            values = _flat({section: value for section, value in shown.items() if section != "fields"})
+            params = [Param(_safe(key), str(value)[:_LONGEST_PARAM]) for key, value in values]
+            self._client.log_batch(self.id, params=params)
 
     def metrics(self, values: Mapping[str, float], curves: Curves | None = None) -> None:
         now, latest = int(time.time() * 1000), self._run.data.metrics
@@ -73,7 +69,10 @@ class RunWriter:
         if datasets:
             self._client.log_inputs(self.id, datasets)
         # The first is how MLflow knows to show a file as a table.
-        tags = {"mlflow.loggedArtifacts": json.dumps(tables) if tables else "", NOTE: contents.note[:3500]}
+        tags = {
+            "mlflow.loggedArtifacts": json.dumps(tables) if tables else "",
+            NOTE: contents.note[:LONGEST_DESCRIPTION],
+        }
         self.tag({name: value for name, value in tags.items() if value})
 
     def replace_texts(self, contents: Contents) -> None:
@@ -83,6 +82,8 @@ class RunWriter:
         self.files({name: _table([]) if name.endswith(".json") else "" for name in stale})
 
     def files(self, texts: Mapping[str, str]) -> None:
+        if not texts:
+            return
         with TemporaryDirectory() as scratch:
             for name, text in texts.items():
                 (path := Path(scratch, name)).parent.mkdir(exist_ok=True)
@@ -106,6 +107,12 @@ def _table(rows: list[Row]) -> str:
     return json.dumps({"columns": list(rows[0]) if rows else [], "data": cells})
 
 
+@lru_cache(maxsize=2)
+def _as_yaml(settings: str) -> str:
+    """Each of a cycle's runs gets the same, and writing YAML is slow."""
+    return yaml.safe_dump(json.loads(settings), allow_unicode=True, sort_keys=False)
+
+
 def _flat(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict | list) and value:
         for key, child in value.items() if isinstance(value, dict) else enumerate(value):
@@ -115,4 +122,6 @@ def _flat(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
 
 
 def _safe(name: str) -> str:
-    return re.sub(r"[^\w./-]+", "_", name)[:250]
+    """MLflow refuses most signs, and any name that would change if it were read as a path."""
+    parts = re.sub(r"[^\w./-]+", "_", name)[:_LONGEST_NAME].split("/")
+    return "/".join(part for part in parts if part.strip("."))

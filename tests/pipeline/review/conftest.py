@@ -143,8 +143,11 @@ class Studio:
     def __init__(self, root):
         self.root, self.workspace = root, workspace_at(root)
 
-    def tracked_at(self, uri):
-        return workspace_at(self.root, f"tracking.uri={uri}")
+    def tracked_at(self, uri, *overrides):
+        return workspace_at(self.root, f"tracking.uri={uri}", *overrides)
+
+    def specialise(self, field):
+        self.workspace = Workspace(self.workspace.settings, field)
 
     def cycle(self, right=range(110), text="plain", cold=False):
         """By default GREEN is far better, and is promoted."""

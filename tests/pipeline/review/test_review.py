@@ -11,12 +11,12 @@ from markdown_it import MarkdownIt
 
 from verdigris.core.decisions import Estimate, Interval
 from verdigris.core.records import ItemResult, ModelVersion
-from verdigris.pipeline.review import tallies
 from verdigris.pipeline.review.advice import gate_advice
 from verdigris.pipeline.review.answers import reliability
 from verdigris.pipeline.review.blocks import Chart, Series, Table
 from verdigris.pipeline.review.charts import draw
 from verdigris.pipeline.review.fit import Changes, Fit
+from verdigris.pipeline.review.history import PastCycle
 from verdigris.pipeline.review.markdown import escape, render_description
 from verdigris.pipeline.review.page import render_page
 from verdigris.pipeline.review.review import find_cycle, review_cycle
@@ -162,7 +162,7 @@ def test_a_page_does_not_grow_with_the_logs_and_large_files_are_counted_once(stu
     for path in (cycle.files.verdicts, cycle.files.pairs):
         path.write_text(path.read_text() * 400)
     assert len(render_page(review_cycle(studio.workspace))) < before + 6000
-    monkeypatch.setattr(tallies, "CheckedInteraction", None)
+    monkeypatch.delattr(PastCycle, "verdicts")
     assert rows(review_cycle(studio.workspace), "In the logged") == [["arithmetic", "1,200"]]
     assert len(points := thinned(list(range(100_000)))) <= 401 and points[-1] == 99_999
 

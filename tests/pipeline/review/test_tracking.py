@@ -3,10 +3,13 @@ import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
+from urllib.parse import unquote
 
 import httpx
 import pytest
@@ -115,7 +118,7 @@ def test_a_live_rollout_grows_in_one_run(studio, client):
     rollouts.change(1, lambda _, state: rollout.withdraw(state, "by hand", 2), "operator")
     assert sync(studio)
     note = run_named(client, "cycle 1").data.tags[NOTE]
-    assert "Cycle 1: inconclusive" in note and "ended unproven" in note
+    assert "Cycle 1: inconclusive" in note and "ended unproven" in note and "|withdrawn|" in note
 
 
 def test_deleted_adapters_and_folders_stop_no_sync_and_erase_no_review(studio, client):
@@ -167,6 +170,113 @@ def test_refresh_replaces_every_copy_even_if_mlflow_was_down(studio, client, unu
     assert {"items.json", "review.html"} <= holders(studio.root, "remaining")
     assert "pairs.jsonl" in holders(studio.root, "another's")
     assert not list((studio.root / "mlflow-refresh").iterdir())
+
+
+def test_a_deleted_experiment_is_named_and_its_prompts_are_still_forgotten(studio, client, capsys):
+    cycle = studio.cycle(WORSE, text="forgotten")
+    assert sync(studio)
+    client.delete_experiment("1")
+    shutil.rmtree(cycle.files.pairs.parent)
+    cycle.files.pairs.parent.mkdir()
+    cycle.files.verdicts.write_text("{")
+    assert not Tracker(studio.workspace).refresh([1])
+    assert "mlflow experiments restore -x 1" in capsys.readouterr().err
+    assert holders(studio.root, "forgotten") == set()
+    client.restore_experiment("1")
+    assert sync(studio)
+
+
+def test_an_alias_that_was_moved_or_deleted_with_its_model_comes_back(studio, client):
+    first, _ = studio.cycle(), studio.cycle(WORSE)
+    assert sync(studio)
+    for meddle in (
+        lambda: client.set_registered_model_alias("verdigris", "blue", "2"),
+        lambda: client.delete_model_version("verdigris", "1"),
+        lambda: client.delete_registered_model("verdigris"),
+    ):
+        meddle()
+        assert sync(studio)
+        blue = client.get_model_version_by_alias("verdigris", "blue")
+        assert blue.tags["version"] == first.green.name and "Trained in cycle 1" in blue.description
+
+
+def test_a_second_workspace_does_not_take_the_aliases_of_the_first(studio, client, capsys):
+    shared, other = location.tracking_uri(studio.workspace), type(studio)(studio.root.with_name("other"))
+    first, _ = studio.cycle(), other.cycle(WORSE)
+    assert Tracker(studio.tracked_at(shared)).sync() and not Tracker(other.tracked_at(shared)).sync()
+    assert "belongs to another workspace" in capsys.readouterr().err
+    assert Tracker(other.tracked_at(shared, "tracking.name=other")).sync()
+    assert client.get_model_version_by_alias("verdigris", "blue").tags["version"] == first.green.name
+
+
+def test_names_and_curves_of_any_shape_fit_mlflow(studio, client):
+    studio.specialise("c++'s")
+    cycle = studio.cycle(WORSE)
+    report = studio.workspace.adapter_folder(cycle.green) / "training.json"
+    training, audit = json.loads(report.read_text()), json.loads(cycle.files.audit.read_text())
+    report.write_text(json.dumps(training | {"steps": training["steps"] * 700}))
+    sources = dict.fromkeys(("", "../up", "https://a.example/", "x" * 300), 1)
+    cycle.files.audit.write_text(json.dumps(audit | {"by_source": sources}))
+    assert sync(studio)
+    assert client.get_model_version_by_alias("verdigris", "green-c-2b-2b-27s").tags["field"] == "c++'s"
+    assert {"source/up", "source/https_/a.example"} < set(run_named(client, "pairs").data.metrics)
+    steps = [point.step for point in client.get_metric_history(run_named(client, "train").info.run_id, "nll")]
+    assert len(steps) <= 401 and max(steps) == 2099
+
+
+def test_a_later_sync_does_not_pass_its_own_settings_off_as_the_cycles(studio, client):
+    studio.cycle(WORSE)
+    assert Tracker(studio.tracked_at("null", "train.rank=99")).sync(running=False)
+    ranks = {run.info.run_name: run.data.params.get("train.rank") for run in runs(client) if run.data.params}
+    assert ranks == {"cycle 1": "16", "train": "16"}
+
+
+def test_no_secret_in_the_settings_or_a_reason_reaches_mlflow(studio, client):
+    key = f"sk-{'A1' * 12}"
+    studio.cycle()
+    studio.workspace.store.roll_back(f"it recited {key}")
+    workspace = studio.tracked_at(
+        "null",
+        f"suites=[{{source: arithmetic, instruction: Call with {key}}}]",
+        "serve.upstream.url=http://127.0.0.1/hunter2/v1",
+        "endpoint.api_key_variable=hunter2",
+    )
+    assert Tracker(workspace).sync()
+    assert run_named(client, "gate").data.params["suites.0.instruction"] == "Call with REDACTED"
+    assert holders(studio.root, "it recited REDACTED") == {"mlflow.db", "review.html"}
+    assert holders(studio.root, key) == holders(studio.root, "hunter2") == set()
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "https://ann:hunter2@127.0.0.1:1/mlflow",
+        "https://hunter2@127.0.0.1:1/mlflow",
+        "https://ann:hunter2/hunter3@hunter4@127.0.0.1:1/mlflow",
+        "https://127.0.0.1:1/mlflow?token=hunter2%40hunter3",
+    ],
+)
+def test_no_piece_of_a_password_is_shown(uri):
+    assert location.public_address(uri) == "https://127.0.0.1:1/mlflow"
+    shown = location.without_secrets(f"{uri} failed, as did {unquote(uri)}: bad port 'hunter2'", uri)
+    assert "hunter" not in shown and "127.0.0.1:1/mlflow" in shown
+
+
+def test_a_database_of_an_earlier_mlflow_is_migrated(studio, client):
+    from alembic import command
+    from mlflow.store.db.utils import _get_alembic_config
+
+    def revision():
+        with closing(sqlite3.connect(studio.root / "mlflow.db")) as database:
+            database.execute("PRAGMA user_version = 0")
+            return database.execute("SELECT * FROM alembic_version").fetchall()
+
+    client.create_experiment("kept")
+    newest = revision()
+    command.downgrade(_get_alembic_config(location.tracking_uri(studio.workspace)), "-1")
+    assert revision() != newest
+    location.prepare_backend(studio.workspace)
+    assert revision() == newest and client.get_experiment_by_name("kept")
 
 
 def test_a_silent_server_is_asked_once_and_the_next_sync_catches_up(studio, client, monkeypatch, capsys):
@@ -243,25 +353,34 @@ def test_processes_that_sync_at_once_leave_no_duplicate(studio, client):
     assert_whole(client)
 
 
-def test_the_dashboard_catches_up_and_opens_on_the_cycles(studio, client, unused_port):
+@pytest.fixture
+def dashboard(studio, client, unused_port):
+    """Its address. It leans on functions that MLflow does not document, and these tests hold it to them."""
     studio.cycle()
-    command = [
-        sys.executable,
-        "-m",
-        "verdigris.pipeline.cli",
-        "mlflow",
-        "--no-browser",
-        "--port",
-        str(unused_port),
-    ]
-    with subprocess.Popen([*command, "--set", "workspace=work"], stderr=subprocess.PIPE, text=True) as server:
+    command = [sys.executable, "-m", "verdigris.pipeline.cli", "mlflow", "--no-browser"]
+    command += ["--port", str(unused_port), "--set", "workspace=work"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
-            address = server.stderr.readline().split()[-1]
-            assert "#/experiments/1/runs?workflowType=machine_learning" in httpx.get(address, timeout=30).text
-            image = run_named(client, "cycle 1").data.tags[NOTE].split("![reliability](")[1].split(")")[0]
-            assert "Reliability diagram" in httpx.get(f"{address}/{image}", timeout=30).text
-            assert httpx.get(address, headers={"Host": "elsewhere.example"}).status_code == 403
+            yield server.stderr.readline().split()[-1]
         finally:
             server.terminate()
     assert server.returncode == 0
+
+
+def test_the_dashboard_catches_up_keeps_to_itself_and_serves_as_a_tracking_server(studio, client, dashboard):
     assert_whole(client)
+    with httpx.Client(base_url=dashboard, timeout=30) as browser:
+        page = browser.get("/").text
+        assert "#/experiments/1/runs?workflowType=machine_learning" in page and "default-src 'self'" in page
+        image = run_named(client, "cycle 1").data.tags[NOTE].split("![reliability](")[1].split(")")[0]
+        assert "Reliability diagram" in browser.get(image).text
+        assert browser.get("/", headers={"Host": "elsewhere.example"}).status_code == 403
+        deletion = {"json": {"experiment_id": "1"}, "headers": {"Origin": "https://elsewhere.example"}}
+        assert browser.post("/ajax-api/2.0/mlflow/experiments/delete", **deletion).status_code == 403
+        assert browser.get("/ajax-api/3.0/mlflow/ui-telemetry").json()["disable_ui_telemetry"]
+        assert browser.get("/ajax-api/3.0/mlflow/assistant/config").status_code == 404
+
+    studio.cycle(WORSE)
+    assert Tracker(studio.tracked_at(dashboard)).sync(running=False)
+    assert client.get_model_version_by_alias("verdigris", "green").tags["outcome"] == "rejected"
+    assert "What to try" in run_named(client, "cycle 2").data.tags[NOTE]
