@@ -1,4 +1,7 @@
-"""An upstream that costs almost nothing: it adds two numbers, and keeps vLLM's adapter contract."""
+"""An upstream that costs almost nothing: it adds two numbers, and keeps vLLM's adapter contract.
+
+Asked for `max_tokens`, it pads its answer to as many words.
+"""
 
 import asyncio
 import re
@@ -41,6 +44,7 @@ class Stub:
             raise web.HTTPNotFound
         first, second, *_ = *map(int, re.findall(r"\d+", body["messages"][-1]["content"])), 0, 0
         text, paced = answer_to(first, second), body.get("seed") == PACED
+        text += " Yes." * (body.get("max_tokens", 0) - len(text.split()))
         head = {"id": "chatcmpl-stub", "created": 1, "model": body["model"]}
         if paced:
             await asyncio.sleep(_FIRST_TOKEN_SECONDS)
