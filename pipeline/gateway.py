@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.files import read_records
+from ..core.progress import notice
 from ..core.prompts import weights_of
 from ..core.records import ModelVersion, Pair, Question
 from ..core.rollouts import Rollouts
@@ -26,6 +27,7 @@ def open_gateway(workspace: Workspace) -> Gateway:
 
         sources = Sources(partial(_remote_adapter, workspace), partial(_probe_prompts, workspace))
         return Gateway(id, settings, workspace.store, RemoteUpstream(settings.serve.upstream), sources)
+    notice(f"Loading {settings.model.base}.")
     from ..serving.embedded.upstream import EmbeddedUpstream
 
     base_hash = workspace.blue().base_hash

@@ -86,4 +86,4 @@ def _show(state: RolloutState) -> None:
     stdout.print(f"{state.requests:>8,}  ", end="")
     stdout.print("█" * green, style="green", end="")
     stdout.print("░" * (_BAR - green), style="blue", end="")
-    stdout.print(f" {state.share:>4.0%}  {state.proof:>8.1f}  {state.phase.replace('_', ' ')}")
+    stdout.print(f" {state.share:>4.0%}  {state.proof:>8.1f}  {state.phase_in_words}")

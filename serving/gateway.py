@@ -112,10 +112,9 @@ class Gateway:
             self._upkeep.repeat(self._routing.keep_up, _LEARN_SECONDS, trouble)
 
     async def serve(self, request: ChatRequest, deliver: Deliver) -> Json | None:
-        if not request.may_be_stored and (self._agent or self._routing):
-            advice = "Leave it out, or set serve.store_opt_out to false."
-            cause = "routing and the agent layer keep records of every call"
-            raise ChatError(400, f'"store": false cannot be honoured, since {cause}. {advice}', param="store")
+        if self._routing and not request.may_be_stored:
+            said = '"store" is false, but routing keeps records. Omit it, or turn serve.store_opt_out off.'
+            raise ChatError(400, said, param="store")
         if self._routing:
             serve = partial(self._routing.serve, request, self._routes)
         else:

@@ -13,7 +13,7 @@ from ...core.errors import InputError, VerdigrisError
 from ...core.fields import field_name, policy_for
 from ...core.settings.section import Section
 from ..chat_model import ChatError
-from ..controls import Controls
+from ..controls import ADMIN, Controls
 from ..gateway import Gateway
 from ..worker import Worker, cause_of
 from .messages import json_response, read_form
@@ -39,9 +39,7 @@ def admin_routes(gateway: Gateway) -> list[Route]:
         except InputError as error:
             raise ChatError(400, str(error), param="field") from error
         try:
-            done = await worker.run(
-                action, Controls(gateway.store.of_field(field), settings.rollout, "admin")
-            )
+            done = await worker.run(action, Controls(gateway.store.of_field(field), settings.rollout, ADMIN))
             await gateway.read_routes()
         except VerdigrisError as error:
             raise ChatError(409, str(error)) from error

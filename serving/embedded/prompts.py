@@ -23,7 +23,7 @@ class Prompts:
             if len(text) > self._most_characters:
                 raise self._too_long(f"{len(text):,} characters")
             self._require_tools_shown(question, body["messages"], text)
-            tokens = self._chat.guarded_prompt(question)
+            tokens = self._chat.prompt(question)
         except InputError as error:
             raise refusal("messages", str(error)) from error
         except RecursionError as error:

@@ -77,7 +77,7 @@ def test_store_false_is_answered_by_blue_and_leaves_no_record(site, vllm, shadow
     assert len(vllm.requests) == 2 and not site.stored()
 
 
-def test_store_false_is_refused_by_a_layer_that_keeps_records_unless_it_is_overruled(site):
-    sections = {"agent": {"reasoning": {"strategy": "self_consistency"}}}
+def test_store_false_is_refused_by_routing_unless_it_is_overruled(site):
+    sections = {"routing": {"specialists": [{"field": "law"}]}}
     assert refusal(site.serve(sections=sections), store=False).param == "store"
     assert site.traffic.get(site.serve(sections=sections, store_opt_out=False).ask(store=False).id)
