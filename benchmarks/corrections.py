@@ -98,10 +98,11 @@ async def two_arms(model: ChatModel, folder: Path, bank: list[Problem], options:
     plain, layer = Arm(model, folder / "without.db", {}), Arm(model, folder / "with.db", _CORRECTIONS)
     with plain.agent, layer.agent:
         arms = {"without": await run_arm(plain, bank, options), "with": await run_arm(layer, bank, options)}
-        asked = [asked_in(request_for(task)) for problem in bank for task in problem.wordings]
+    asked = [asked_in(request_for(task)) for problem in bank for task in problem.wordings]
+    with Arm(model, folder / "with.db", _CORRECTIONS).agent as fresh:  # It has embedded none of them yet.
         start = time.process_time()
         for each in asked:
-            layer.agent.corrections.recall(each)
+            fresh.corrections.recall(each)
         lookup = (time.process_time() - start) / len(asked)
     before, after = (arm["repeated_errors"] for arm in arms.values())
     reductions = {name: round(1 - after[name] / count, 3) for name, count in before.items() if count}

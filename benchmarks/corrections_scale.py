@@ -18,7 +18,7 @@ from verdigris.serving.agent.shelves import Entry, Shelves, on_shelf
 _BATCH, _TRIALS = 5000, 30
 
 
-class _Filler(Shelves):
+class RandomShelves(Shelves):
     """Random vectors: an exact search takes as long on them, and embedding would take minutes."""
 
     def embed(self, texts: Sequence[str]) -> Vectors:
@@ -37,9 +37,11 @@ def main() -> None:
     count, model = parser.parse_args().entries, CheckSettings().embedding_model
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder, "state.db"))
-        filler, shelves = _Filler(store, model), Shelves(store, model)
+        filler, shelves = RandomShelves(store, model), Shelves(store, model)
         for start in range(0, count, _BATCH):
             filler.put(list(map(_entry, range(start, min(start + _BATCH, count)))))
+
+        asked = iter(range(count))  # A question that came before is not embedded again.
 
         def search_ms(
             before: Callable[[int], object], trials: int = _TRIALS, tag: str | None = None
@@ -48,7 +50,7 @@ def main() -> None:
             for trial in range(trials):
                 before(trial)
                 start = time.process_time()
-                shelves.search("fact", "one", f"What was fact {trial} about?", 4, tag=tag)
+                shelves.search("fact", "one", f"What was fact {next(asked)} about?", 4, tag=tag)
                 times.append(time.process_time() - start)
             return round(1000 * median(times), 1)
 

@@ -9,14 +9,12 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from ..core.errors import InputError
 from ..core.records import ModelVersion
-from ..core.settings.agent import AgentSettings
 from ..core.settings.root import Settings
 from ..core.store import Store
 from .agent.agent import Agent
 from .agent.asked import KEY, Asked
 from .agent.learning.learning import holder_of
 from .agent.learning.minds import Holder
-from .agent.prompt import Prompted
 from .attempt import Deliver
 from .chat_model import ChatModel, Json
 from .chat_request import ChatRequest
@@ -41,16 +39,15 @@ class AgentLayer:
             identity=request.identity,
             persona=request.persona,
         )
-        senior: ChatModel | None = self._senior
-        if senior and isinstance(model, Prompted):  # It answers in the version's name, so with its core.
-            senior = Prompted(senior, model.text)
-        return self._agent.wrap(model, senior), request.body | {KEY: asked}
+        return self._agent.wrap(model, self._senior), request.body | {KEY: asked}
 
     async def attributing(
         self, request: ChatRequest, serve: Callable[[Deliver], Awaitable[Json | None]], deliver: Deliver
     ) -> Json | None:
         """Serve it, and note whose work the answer is. Its id is first known from the answer."""
-        if not (self._agent.learning.is_on and (request.identity or request.persona)):
+        if not (
+            self._agent.learning.is_on and request.may_be_stored and (request.identity or request.persona)
+        ):
             return await serve(deliver)
         holder = holder_of(request.persona, request.identity)
 
@@ -66,7 +63,7 @@ class AgentLayer:
         """One round. What asks a model comes seldom, since it takes that model's time from users."""
         await self._attribute()
         while await asyncio.to_thread(self._agent.tick):
-            pass
+            await self._attribute()
         # Trials may take minutes, and corrections must not wait for them.
         if self._review and self._review.done():
             ended, self._review, self._reviewed = self._review, None, time.monotonic()
@@ -93,10 +90,6 @@ class AgentLayer:
         self._agent.checks.close()
         if self._senior:
             await self._senior.close()
-
-
-def agent_layer(settings: Settings, store: Store) -> AgentLayer | None:
-    return None if settings.agent == AgentSettings() else AgentLayer(settings, store)
 
 
 def _senior(settings: Settings) -> NamedModel | None:

@@ -33,7 +33,7 @@ class ReasoningSettings(Section):
     step_tokens: int = Field(default=128, ge=1, description="Most tokens of one step.")
     samples: int = Field(default=3, ge=2, le=64, description="Answers that vote, or branches at each step.")
     temperature: float = Field(default=0.7, gt=0, le=2, description="Of those answers and branches.")
-    show: bool = Field(default=False, description="Return the reasoning, as reasoning_content.")
+    show: bool = Field(default=False, description="Return the reasoning beside the answer.")
     verify: bool = Field(default=False, description="Check the answer first, and revise it once if it fails.")
 
 
@@ -88,7 +88,7 @@ class PromptSettings(Section):
     core: Annotated[str, AfterValidator(str.strip)] = Field(
         default="", description="Your fixed rules, added to the system message of every answer."
     )
-    tokens: int = Field(default=256, ge=1, description="Most tokens that evolution adds to the core.")
+    tokens: int = Field(default=256, ge=1, description="Most tokens of an evolved prompt.")
     candidates: int = Field(default=8, ge=0, le=64, description="Failures that the model drafts a rule from.")
 
 

@@ -30,7 +30,7 @@ def evolve(
         raise InputError("--text, --file and --force each choose the prompt. Give one.")
     workspace = workspace_from(config, overrides, field)
     try:
-        text = file.read_text(encoding="utf-8") if file else text
+        text = file.read_text(encoding="utf-8-sig") if file else text
     except UnicodeDecodeError as error:
         raise InputError(f"{file}: not UTF-8 text. Save it as that.") from error
     try:

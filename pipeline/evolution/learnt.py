@@ -17,11 +17,13 @@ def learnt(workspace: Workspace, changes: int) -> dict[str, Any]:
         {"file": str(goal_file(workspace, name)), "open": why_open(workspace, name)}
         for name in workspace.settings.agent.goals
     ]
+    core = workspace.settings.agent.prompt.core
     if not workspace.exists:
-        return {"prompt": None, "prompts": [], "minds": [], "changes": [], "goals": goals}
+        return {"core": core, "prompt": None, "prompts": [], "minds": [], "changes": [], "goals": goals}
     store, minds = workspace.store, Minds(workspace.store)
     proposed, serving = proposals(store), store.serving()
     return {
+        "core": core,
         "prompt": serving and serving.version.prompt_version,
         "prompts": [
             {
@@ -43,8 +45,8 @@ def _mind(mind: Mind, workspace: Workspace) -> dict[str, Any]:
     return {
         "holder": mind.holder.title,
         "seed": mind.seed,
-        "cold_plan": mind.challenger and _lesson(mind.challenger),
-        "lessons": list(map(_lesson, mind.lessons)),
+        "cold_plan": mind.challenger and _lesson(mind.challenger, serves=False),
+        "lessons": [_lesson(each, mind.serves(each)) for each in mind.lessons],
         "against_fresh": mind.trial and mind.trial.score,
         "traits": {
             field: {"skill": traits.skill, **Temperament(field, workspace.settings).personality(traits)}
@@ -53,11 +55,13 @@ def _mind(mind: Mind, workspace: Workspace) -> dict[str, Any]:
     }
 
 
-def _lesson(lesson: Lesson) -> dict[str, Any]:
-    return {"text": lesson.text, "trial": lesson.trial and lesson.trial.score}
+def _lesson(lesson: Lesson, serves: bool) -> dict[str, Any]:
+    return {"text": lesson.text, "serves": serves, "trial": lesson.trial and lesson.trial.score}
 
 
 def learnt_lines(facts: dict[str, Any]) -> Iterator[str]:
+    if facts["core"]:
+        yield from ("The core:", *_indented(facts["core"]))
     yield "BLUE's prompt:" if facts["prompt"] else "BLUE has no prompt of its own."
     yield from _indented(facts["prompt"] or "")
     for each in facts["prompts"]:
@@ -66,8 +70,9 @@ def learnt_lines(facts: dict[str, Any]) -> Iterator[str]:
         yield from _indented(each["text"])
     for mind in facts["minds"]:
         yield f"For {mind['holder']}:"
-        listed = [("seed", {"text": mind["seed"], "trial": None})] if mind["seed"] else []
-        listed += [("lesson", each) for each in mind["lessons"]]
+        if mind["seed"]:
+            yield f"    seed: {mind['seed']}"
+        listed = [("lesson" if each["serves"] else "lesson, not serving", each) for each in mind["lessons"]]
         listed += [("cold plan", mind["cold_plan"])] if mind["cold_plan"] else []
         for kind, each in listed:
             yield f"    {kind}: {each['text']}" + (f" (on trial: {each['trial']})" if each["trial"] else "")

@@ -1,27 +1,24 @@
 """A cycle whose GREEN is BLUE's weights with another prompt, and the prompt's part in the cycles after it."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
-
-from sqlalchemy import select
 
 from ...core.database import writing
 from ...core.errors import InputError
 from ...core.files import write_record, write_records
 from ...core.progress import notice, printable
-from ...core.prompts import Proposal, proposals, record_proposal, with_prompt
+from ...core.prompts import Proposal, full_prompt, proposals, record_proposal, with_prompt
 from ...core.records import ModelVersion
 from ...core.rollouts import Rollouts
 from ...core.store import Deployment, Store
-from ...core.tables.live import interactions
 from ...data.readers.preferences import read_pairs
 from ...promotion import rollout
 from ...serving.agent.prompt import prompted
 from ..calibration.snapshot import take_snapshot
 from ..phases.phase import Cycle
-from ..unattended.drift import find_drift
+from ..unattended.drift import find_drift, longest_stretch
+from ..unattended.drift_series import live_series
 from ..workspace import Workspace
 
 Proposer = Callable[[Workspace], Proposal]
@@ -34,14 +31,13 @@ def is_prompt_cycle(cycle: Cycle) -> bool:
 def _require_no_open_green(workspace: Workspace) -> None:
     """A new cycle would leave it unjudged for good."""
     store = workspace.store
-    for last in store.cycles()[-1:]:
-        waiting = (
-            last.outcome is None and "train" in store.phases(last.number) and store.is_serving(last.blue)
+    if not (last := store.last_cycle()):
+        return
+    waiting = last.outcome is None and "train" in store.phases(last.number) and store.is_serving(last.blue)
+    if waiting or last.outcome == "rolling_out":
+        raise InputError(
+            f"the GREEN of cycle {last.number} is not decided yet. Run `verdigris cycle --wait` first."
         )
-        if waiting or last.outcome == "rolling_out":
-            raise InputError(
-                f"the GREEN of cycle {last.number} is not decided yet. Run `verdigris cycle --wait` first."
-            )
 
 
 def begin_prompt_cycle(workspace: Workspace, propose: Proposer) -> Cycle:
@@ -64,12 +60,13 @@ def begin_prompt_cycle(workspace: Workspace, propose: Proposer) -> Cycle:
 
 
 def pairs_to_train_on(cycle: Cycle) -> Path:
-    """GREEN keeps BLUE's prompt, so it learns under it. The cycle's own pairs stay bare, for replay."""
-    if not cycle.blue.prompt_version:
+    """GREEN learns under the core and BLUE's prompt. The cycle's own pairs stay bare, for replay."""
+    core = cycle.workspace.settings.agent.prompt.core
+    if not full_prompt(cycle.blue, core):
         return cycle.files.pairs
     pairs = read_pairs([cycle.files.pairs], fields=cycle.workspace.settings.fields)
     path = cycle.files.pairs.with_name("prompted_pairs.jsonl")
-    write_records(path, (prompted(pair, cycle.blue) for pair in pairs))
+    write_records(path, (prompted(pair, cycle.blue, core) for pair in pairs))
     return path
 
 
@@ -108,24 +105,16 @@ def _decline(workspace: Workspace, version: ModelVersion, before: ModelVersion, 
 
     One that is `untried` by a live rollout may be worse from its first answer, with no fall of its own.
     """
-    policies, earlier_ones = workspace.settings.fields, _utilities(workspace, before)
-    for field, series in _utilities(workspace, version).items():
-        delta, count = policies.get(field, policies["general"]).delta, len(series)
+    of_before = {each.field: each.utilities for each in live_series(workspace, before)}
+    for field, delta, series, _ in live_series(workspace, version):
+        count, last_before = len(series), of_before.get(field, [])[-longest_stretch(delta) :]
         drift = find_drift(series, delta, count)
         if untried and not drift:
-            drift = find_drift(earlier_ones[field][-count:] + series, delta, count)
-        earlier = drift and earlier_ones[field][-4 * drift.window :]
+            drift = find_drift(last_before[-count:] + series, delta, count)
+        earlier = drift and last_before[-4 * drift.window :]
         if drift and (not earlier or drift.recent < fmean(earlier)):
             return (
                 f"With this prompt, live utility in {field} fell from {drift.baseline:.3f} to "
                 f"{drift.recent:.3f}, and stayed down for {drift.window:,} interactions."
             )
     return None
-
-
-def _utilities(workspace: Workspace, version: ModelVersion) -> defaultdict[str, list[float]]:
-    rows, found = interactions.c, defaultdict[str, list[float]](list)
-    query = select(rows.field, rows.utility).where(rows.model == version.name, rows.utility.is_not(None))
-    for row in workspace.store.rows(query.order_by(rows.time)):
-        found[row["field"]].append(row["utility"])
-    return found

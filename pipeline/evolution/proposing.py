@@ -30,7 +30,8 @@ _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 def own_prompt(text: str) -> Proposer:
     def propose(workspace: Workspace) -> Proposal:
-        _require_sound(text, workspace.settings.agent.prompt)
+        if not 0 < len(text.strip()) <= _LONGEST_PROMPT or _NOT_TEXT.search(text):
+            raise InputError(f"the prompt must be text of 1 to {_LONGEST_PROMPT:,} characters. Give another.")
         if text.strip() == workspace.blue().prompt_version:
             raise InputError("BLUE has that prompt already. Give another.")
         return Proposal(text=text.strip(), origin="The operator's own text.")
@@ -38,19 +39,11 @@ def own_prompt(text: str) -> Proposer:
     return propose
 
 
-def _require_sound(text: str, settings: PromptSettings) -> None:
-    if not 0 < len(text.strip()) <= _LONGEST_PROMPT or _NOT_TEXT.search(text):
-        raise InputError(f"the prompt must be text of 1 to {_LONGEST_PROMPT:,} characters. Give another.")
-    if settings.core.strip() not in text:
-        raise InputError("the prompt must hold agent.prompt.core word for word. Add that text to it.")
-
-
 def extended(prompt: str, additions: list[str], stale: set[str], settings: PromptSettings) -> str:
-    """The core, then what came after it. Where the budget is short, the oldest lines go."""
-    core = settings.core.strip()
-    rest = prompt.replace(core, "", 1) if core else prompt
+    """With no copy of the core, which would outlive a change of it. Past the budget, the oldest lines go."""
+    rest = prompt.replace(settings.core, "", 1)
     lines = [line for line in rest.splitlines() if line.strip() and line not in stale] + additions
-    return "\n".join(filter(None, [core, *reversed(within(reversed(lines), settings.tokens))]))
+    return "\n".join(reversed(within(reversed(lines), settings.tokens)))
 
 
 def evolved_prompt(*, force: bool) -> Proposer:

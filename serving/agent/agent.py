@@ -13,6 +13,7 @@ from .checks import Checks
 from .corrections import Correcting, Corrections
 from .learning.learning import Advising, Learning
 from .memory.memory import Memory, Remembering
+from .prompt import Prompted, with_core
 from .reasoning import ChainOfThought, PlanAndExecute, TreeOfThought
 from .reflection import Reflecting
 from .scoring import Classifier, Scorer
@@ -53,7 +54,10 @@ class Agent:
 
     def wrap(self, model: ChatModel, senior: ChatModel | None = None) -> ChatModel:
         """Built from the inside out. `senior` answers what reflection escalates."""
-        settings, bare = self._settings, Bare(model)
+        settings, core = self._settings, self._settings.prompt.core
+        if senior and isinstance(model, Prompted):  # It answers in the version's name, so with its prompt.
+            senior = Prompted(senior, model.text)
+        bare, senior = Bare(with_core(model, core)), senior and Bare(with_core(senior, core))
         reasoning, reflection = settings.reasoning, settings.reflection
         stack: ChatModel = bare
         if reasoning.strategy:
@@ -64,7 +68,7 @@ class Agent:
                     "agent.reflection.action: there is no model to escalate to. Set escalate_to."
                 )
             scorer = Scorer(bare, reflection.dimensions, self._classifier)
-            stack = Reflecting(stack, reflection, self.checks, scorer, senior and Bare(senior))
+            stack = Reflecting(stack, reflection, self.checks, scorer, senior)
         elif reasoning.verify:
             stack = Reflecting(stack, _VERIFYING, self.checks, Scorer(bare, (), None))
         if settings.corrections.enabled:
@@ -87,12 +91,13 @@ class Agent:
 
     async def review(self, model: ChatModel, version: ModelVersion) -> bool:
         """Background work that asks a BLUE: `model` is `version`, not wrapped. Whether more is waiting."""
+        as_served = with_core(model, self._settings.prompt.core)
         behind = [
-            self._settings.corrections.enabled and await self.corrections.retire(model, version),
+            self._settings.corrections.enabled and await self.corrections.retire(as_served, version),
             self._settings.memory.extract and await self.memory.extract(model, version),
             self._settings.learning.enabled
             and await asyncio.to_thread(self.shelves.store.is_serving, version)  # The general BLUE alone.
-            and await self.learning.review(model),
+            and await self.learning.review(as_served),
         ]
         return any(behind)
 

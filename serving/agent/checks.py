@@ -10,6 +10,7 @@ from ...core.records import Interaction, Verdict
 from ...core.settings.root import Settings
 from ...data.checks.checker import Checker
 from ...data.checks.verdicts import unknown
+from ..worker import cause_of
 
 _AT_ONCE = 4
 """So that one answer's slow code does not hold up the others."""
@@ -39,5 +40,5 @@ class Checks:
             # As in evaluation: evidence from earlier claims would quote other users' questions.
             return self._own.checker.check(interaction, evaluation=True)
         except Exception as error:  # A user's own check may raise, and the answer must still be given.
-            notice(f"An answer could not be checked: {error}")
+            notice(f"An answer could not be checked: {cause_of(error)}")
             return unknown("check_failed", f"The checks failed with {type(error).__name__}.")

@@ -67,10 +67,9 @@ class Corrections:
             return []
         search = partial(self._shelves.search, KIND, owner_of(asked.user), topic.text)
         alike = search(_CANDIDATES, self.settings.similarity, topic.signature)
-        if reworded := [entry for entry, _ in alike if is_rewording(entry.text, topic.text)]:
+        if reworded := [entry for entry in alike if is_rewording(entry.text, topic.text)]:
             return _needed(reworded, "reworded")[:1]
-        related = search(self.settings.related, self.settings.similarity)
-        return _needed([entry for entry, _ in related], "related")
+        return _needed(search(self.settings.related, self.settings.similarity), "related")
 
     def harvest(self) -> bool:
         """Whether more calls are waiting."""

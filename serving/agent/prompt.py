@@ -1,4 +1,4 @@
-"""A version's own prompt, put on whatever it is asked, and how the model drafts a rule for one."""
+"""The core and a version's own prompt, put on whatever it is asked, and how the model drafts a rule."""
 
 import re
 from collections.abc import AsyncGenerator
@@ -44,6 +44,11 @@ class Prompted:
 
     def _prompted(self, request: Json) -> Json:
         return request | {"messages": with_text(request["messages"], self.text, "system")}
+
+
+def with_core(model: ChatModel, core: str) -> ChatModel:
+    """Once, and before the version's own prompt, as in `full_prompt`."""
+    return model if core in (model.text if isinstance(model, Prompted) else "") else Prompted(model, core)
 
 
 def asking_for_a_rule(evidence: str) -> list[Message]:

@@ -3,7 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -16,10 +16,12 @@ from ...core.store import Store
 from ...core.tables.agent import bookmarks, entries
 from ...core.tables.live import interactions
 from ...inference.embedding import Vectors, load_embedder
+from .following import set_bookmark
 from .vectors import VectorIndex
 
 EVERYONE = ""
 _MOST_VECTORS_HELD = 500_000
+_RECENT_TEXTS = 1024
 _PAGE = 5000
 _AT_ONCE = 256
 
@@ -41,11 +43,6 @@ class Entry(Record):
     field: str = "general"
     mark: str = ""
     """How far background work has come with it."""
-
-
-class Found(NamedTuple):
-    entry: Entry
-    similarity: float
 
 
 def owner_of(user: str) -> str:
@@ -70,10 +67,17 @@ class Shelves:
         self.store, self._model = store, embedding_model
         self._indexes, self._lock = OrderedDict[str, VectorIndex](), threading.Lock()
         self._held, self._all_current = 0, False
-        self._last = threading.local()
+        self._recent: dict[str, Vectors] = {}
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        return load_embedder(self._model).embed([text.encode(errors="replace").decode() for text in texts])
+        """One question is looked up on several shelves, and soon put on several, so the latest are kept."""
+        texts = [text.encode(errors="replace").decode() for text in texts]
+        keys, known = list(map(digest, texts)), self._recent
+        if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in known}:
+            vectors = load_embedder(self._model).embed(list(new.values()))
+            known = known | dict(zip(new, vectors, strict=True))
+            self._recent = dict(list(known.items())[-_RECENT_TEXTS:])
+        return np.stack([known[key] for key in keys])
 
     def put(self, new: Sequence[Entry], replacing: ColumnElement[bool] | None = None) -> None:
         """One is left out if its call, or its owner, has been forgotten since that call."""
@@ -107,8 +111,7 @@ class Shelves:
     def forget(self, owner: str) -> int:
         """The owner's calls stay stored and may be read again, so a bookmark says that they are spent."""
         with writing(self.store.engine) as connection:
-            connection.execute(delete(bookmarks).where(bookmarks.c.name == owner))
-            connection.execute(insert(bookmarks).values(name=owner, until=self.store.clock()))
+            set_bookmark(connection, owner, self.store.clock())
             return connection.execute(delete(entries).where(entries.c.owner == owner)).rowcount
 
     def read(self, *conditions: ColumnElement[bool], most: int | None = None) -> list[Entry]:
@@ -118,23 +121,21 @@ class Shelves:
 
     def search(
         self, kind: str, owner: str, text: str, count: int, least: float = -1, tag: str | None = None
-    ) -> list[Found]:
+    ) -> list[Entry]:
         """The nearest first. Texts always come from the store, so a deleted one is never found."""
         shelf = self._shelf(kind, owner)
         with self.store.engine.connect() as connection:
             with self._lock:
                 if not count or not (index := self._index(connection, shelf)):
                     return []
-            vector = self._query(text)
+            [vector], tagged = self.embed([text]), None if tag is None else _number(tag)
             with self._lock:
-                near = (
-                    index.nearest(vector, count, least, None if tag is None else _number(tag))
-                    if index
-                    else {}
-                )
-            query = select(entries.c.number, entries.c.entry).where(entries.c.number.in_(near))
-            found = {row.number: Entry.model_validate_json(row.entry) for row in connection.execute(query)}
-        return [Found(found[number], cosine) for number, cosine in near.items() if number in found]
+                near = index.nearest(vector, count, least, tagged) if index else []
+            # In a database that was restored from a backup, a number may be another owner's by now.
+            query = select(*entries.c["number", "entry"]).filter_by(shelf=shelf)
+            rows = connection.execute(query.where(entries.c.number.in_(near)))
+            found = {row.number: Entry.model_validate_json(row.entry) for row in rows}
+        return [found[number] for number in near if number in found]
 
     def due(self, kind: str, version: ModelVersion, mark: ColumnElement[bool], most: int) -> list[Entry]:
         """Those with such a mark, in the fields where this version is BLUE."""
@@ -150,12 +151,6 @@ class Shelves:
             self.put(stale)
             self._all_current = len(stale) < _AT_ONCE
         return not self._all_current
-
-    def _query(self, text: str) -> Vectors:
-        """One question is looked up on several shelves in a row."""
-        if getattr(self._last, "hash", None) != (hashed := digest(text)):
-            self._last.vector, self._last.hash = self.embed([text])[0], hashed
-        return self._last.vector
 
     def _index(self, connection: Connection, shelf: str) -> VectorIndex:
         """As the store is now, whichever process changed it."""

@@ -4,10 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
+from sqlalchemy.exc import SQLAlchemyError
+
 from ...core.hashing import digest
 from ..chat_model import ChatError, ChatModel, Json
 from .asked import KEY, for_the_model
-from .tally import Tally
+from .completions import as_chunks
+from .tally import REFUSALS, Tally
 
 
 class Bare:
@@ -36,7 +39,7 @@ class Preparing(ABC):
     async def complete(self, request: Json) -> Json:
         tally, prepared = Tally(), None
         try:
-            prepared = await self.prepare(request, tally)
+            prepared = await self._prepared(request, tally)
             completion = await self.inner.complete(prepared)
         except ChatError as error:
             _fall_back(error, prepared is request, tally)
@@ -46,7 +49,7 @@ class Preparing(ABC):
     async def stream(self, request: Json) -> AsyncGenerator[Json]:
         tally, prepared, started = Tally(), None, set[int]()
         try:
-            prepared = await self.prepare(request, tally)
+            prepared = await self._prepared(request, tally)
             async with aclosing(self.inner.stream(prepared)) as chunks:
                 async for chunk in chunks:
                     yield tally.onto_chunk(chunk, started)
@@ -56,10 +59,16 @@ class Preparing(ABC):
                 async for chunk in chunks:
                     yield tally.onto_chunk(chunk, started)
 
+    async def _prepared(self, request: Json, tally: Tally) -> Json:
+        try:
+            return await self.prepare(request, tally)
+        except SQLAlchemyError:  # A database that is down must not cost the user the answer.
+            return request
+
 
 def _fall_back(error: ChatError, final: bool, tally: Tally) -> None:
     """A prompt that fits the context must not be refused because of what was added to it."""
-    if final or error.status not in (400, 413):
+    if final or error.status not in REFUSALS:
         raise error
     tally.report, tally.reasoning = tally.report.model_copy(update={"notes": {}}), ""
 
@@ -84,17 +93,8 @@ class Deciding(ABC):
         return self._in_one_piece(request) if _wants_one_text(request) else self.inner.stream(request)
 
     async def _in_one_piece(self, request: Json) -> AsyncGenerator[Json]:
-        completion = await self.complete(request)
-        [choice] = completion["choices"]
-        head = {name: value for name, value in completion.items() if name not in ("usage", KEY)}
-        head["object"] = "chat.completion.chunk"
-        part = {"index": 0, "delta": choice["message"], "logprobs": choice.get("logprobs")}
-        yield head | {"choices": [part | {"finish_reason": None}]}
-        end = {"index": 0, "delta": {}, "logprobs": None, "finish_reason": choice["finish_reason"]}
-        yield head | {"choices": [end], KEY: completion[KEY]}
-        options = request.get("stream_options")
-        if isinstance(options, dict) and options.get("include_usage"):
-            yield head | {"choices": [], "usage": completion["usage"]}
+        for chunk in as_chunks(await self.complete(request), request, KEY):
+            yield chunk
 
 
 def offers_tools(request: Json) -> bool:

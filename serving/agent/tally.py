@@ -8,11 +8,14 @@ from ...core.records import Message
 from ..chat_model import ChatError, ChatModel, Json
 from ..transcript import Transcript
 from .asked import KEY, text_of
+from .completions import summed
 from .report import Report, report_in
 
 _T = TypeVar("_T")
 _SHARED_WITH_SIDE_CALLS = ("user", "safety_identifier", "seed", "temperature", "top_p")
-_REFUSALS = (400, 413, 422)
+_REASONING_KEYS = ("reasoning", "reasoning_content")
+"""Clients of vLLM read the first, and those of llama.cpp the second."""
+REFUSALS = (400, 413, 422)
 """Of the request itself, which would be refused again."""
 
 
@@ -20,7 +23,7 @@ class Tally:
     def __init__(self) -> None:
         self.report = Report()
         self.reasoning = ""
-        """Shown to the caller, as `reasoning_content`."""
+        """Shown to the caller."""
         self._usage: Json = {}
 
     def note(self, **learnt: Any) -> None:
@@ -34,7 +37,7 @@ class Tally:
         Transcript().add_completion(completion)  # A reply of another shape is the server's failure.
         report = report_in(completion)
         self.note(calls=report.calls)
-        self._usage = _summed(self._usage, completion.get("usage") or {})
+        self._usage = summed(self._usage, completion.get("usage") or {})
         return completion | {"usage": {}, KEY: report.model_copy(update={"calls": 0}).model_dump()}
 
     async def ask(self, model: ChatModel, request: Json, messages: list[Message], **options: Any) -> str:
@@ -61,15 +64,15 @@ class Tally:
         return answer | {KEY: (report_in(answer) + self.report).model_dump()}
 
     def _with_usage(self, answer: Json) -> Json:
-        usage = _summed(answer.get("usage") or {}, self._usage)
+        usage = summed(answer.get("usage") or {}, self._usage)
         return answer | {"usage": usage or None}
 
     def _shown(self, choice: Json, part: str) -> Json:
         if not self.reasoning:
             return choice
         message = choice.get(part) or {}
-        own = message.get("reasoning_content") or ""
-        return choice | {part: message | {"reasoning_content": f"{self.reasoning}\n{own}"}}
+        own = next(filter(None, map(message.get, _REASONING_KEYS)), "")
+        return choice | {part: message | dict.fromkeys(_REASONING_KEYS, f"{self.reasoning}\n{own}")}
 
 
 async def unless_refused(model: ChatModel, request: Json) -> Json | None:
@@ -77,7 +80,7 @@ async def unless_refused(model: ChatModel, request: Json) -> Json | None:
     try:
         return await Tally().complete(model, request)
     except ChatError as error:
-        if error.status not in _REFUSALS:  # The server's trouble, so the next review tries again.
+        if error.status not in REFUSALS:  # The server's trouble, so the next review tries again.
             raise
         return None
 
@@ -90,13 +93,3 @@ async def together(calls: Iterable[Awaitable[_T]]) -> list[_T]:
     finally:
         for task in tasks:
             task.cancel()
-
-
-def _summed(first: Json, second: Json) -> Json:
-    total = dict(first)
-    for name, value in second.items():
-        if isinstance(value, dict):
-            total[name] = _summed(total.get(name) or {}, value)
-        elif isinstance(value, int | float):
-            total[name] = (total.get(name) or 0) + value
-    return total

@@ -38,11 +38,11 @@ class VectorIndex:
         self._room[left : len(self)] = 0
         self.numbers, self._tags = self.numbers[:left], self._tags[:left]
 
-    def nearest(self, vector: Vectors, count: int, least: float, tag: int | None) -> dict[int, float]:
-        """Cosines by row number, the highest first."""
+    def nearest(self, vector: Vectors, count: int, least: float, tag: int | None) -> list[int]:
+        """Row numbers, the highest cosine first."""
         rows = slice(len(self)) if tag is None else np.flatnonzero(self._tags == tag)
         numbers, cosines = self.numbers[rows], self._room[rows] @ vector
         near = np.flatnonzero(cosines >= least)
         if len(near) > count:
             near = near[np.argpartition(-cosines[near], count)[:count]]
-        return {int(numbers[row]): float(cosines[row]) for row in near[np.argsort(-cosines[near])]}
+        return numbers[near[np.argsort(-cosines[near])]].tolist()

@@ -88,7 +88,8 @@ def test_a_prompt_is_promoted_kept_by_the_next_adapter_exported_and_rolled_back(
 
     evolved, prompt = verdigris("evolve"), f"{CORE}\n{GOOD}"
     assert evolved.status == 0 and "Promoted" in evolved.out, evolved.err
-    assert (status()["prompt"], status()["adapter"]) == (prompt, None)
+    assert (status()["prompt"], status()["adapter"]) == (GOOD, None)
+    assert all(CORE in text for text in model.asked), "BLUE is judged with the core too"
     judged = {task.prompt for task in workspace().suites.tasks("evaluation")}
     chosen_on = model.asked[: max(place for place, text in enumerate(model.asked) if IDLE in text)]
     assert not any(question in text for text in chosen_on for question in judged)
@@ -98,8 +99,8 @@ def test_a_prompt_is_promoted_kept_by_the_next_adapter_exported_and_rolled_back(
     trained = verdigris("cycle", "--force")
     assert trained.status == 0 and "Promoted" in trained.out, trained.err
     assert all(text.startswith(prompt) for text in model.asked)
-    assert status()["prompt"] == prompt and Path(status()["adapter"]).is_dir()
-    assert GOOD in Path("work/cycles/2/prompted_pairs.jsonl").read_text()
+    assert status()["prompt"] == GOOD and Path(status()["adapter"]).is_dir()
+    assert json.dumps(prompt) in Path("work/cycles/2/prompted_pairs.jsonl").read_text()
     assert GOOD not in Path("work/cycles/2/pairs.jsonl").read_text()
 
     assert verdigris("evolve", "--text", f"{IDLE} {CORE}").status == 3
@@ -116,16 +117,15 @@ def test_a_prompt_is_promoted_kept_by_the_next_adapter_exported_and_rolled_back(
     client = MlflowClient(uri := f"sqlite:///{Path('work/mlflow.db').resolve()}", uri)
     assert client.get_model_version_by_alias("verdigris", "blue").tags["version"] == status()["blue"]
 
-    assert verdigris("rollback").status == 0 and (status()["prompt"], status()["adapter"]) == (prompt, None)
+    assert verdigris("rollback").status == 0 and (status()["prompt"], status()["adapter"]) == (GOOD, None)
     assert verdigris("rollback").status == 0 and status()["prompt"] is None
-    assert "a rollback stands" in verdigris("evolve", "--text", prompt).err
+    assert "a rollback stands" in verdigris("evolve", "--text", GOOD).err
     history = json.loads(verdigris("learnt", "--json").out)["prompts"]
     assert [(each["cycle"], each["outcome"]) for each in history] == [(1, "rolled_back"), (3, "rejected")]
 
 
-def test_a_prompt_without_the_core_or_with_no_gain_spends_no_try(model, verdigris):
-    refused = verdigris("evolve", "--text", f"You are Boxer, who counts. {GOOD}")
-    assert refused.status == 2 and "word for word" in refused.err
+def test_a_prompt_that_is_empty_or_has_no_gain_spends_no_try(model, verdigris):
+    assert verdigris("evolve", "--text", " ").status == 2
     model.drafts = [IDLE]
     assert "Nothing to propose" in verdigris("evolve").out and not workspace().store.cycles()
     assert verdigris("evolve", "--force").status in (3, 4)
@@ -162,13 +162,16 @@ def test_users_text_is_not_drafted_from_but_lessons_and_traits_are(model, verdig
     assert any("have often been wrong" in text for text in model.asked)
 
 
-def test_a_tight_budget_drops_the_oldest_rule_and_never_the_core():
+def test_a_draft_drops_the_oldest_rule_and_holds_no_copy_of_the_core():
     settings = PromptSettings(core=CORE, tokens=20)
-    assert (
-        extended(f"Old rule of some length.\n{CORE}\n{IDLE}", [GOOD], set(), settings)
-        == f"{CORE}\n{IDLE}\n{GOOD}"
-    )
-    assert extended(f"{CORE}\n{IDLE}", [GOOD], {IDLE}, settings) == f"{CORE}\n{GOOD}"
+    assert extended(f"Old rule of some length.\n{CORE}\n{IDLE}", [GOOD], set(), settings) == f"{IDLE}\n{GOOD}"
+    assert extended(IDLE, [GOOD], {IDLE}, settings) == GOOD
+
+
+def test_a_changed_core_is_a_changed_baseline(model, verdigris):
+    assert verdigris("baseline").status == 0
+    changed = verdigris("baseline", "--set", "agent.prompt.core=Be kind.")
+    assert changed.status == 2 and "core" in changed.err
 
 
 @pytest.mark.parametrize(

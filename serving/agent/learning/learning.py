@@ -13,7 +13,7 @@ from ....core.settings.root import Settings
 from ....core.store import Store
 from ....core.tables.agent import outcomes
 from ....core.tables.live import interactions
-from ....core.traffic import Traffic
+from ....core.traffic import Traffic, stored_ids
 from ...chat_model import ChatModel, Json
 from ..asked import asked_in, with_messages
 from ..checks import Checks
@@ -49,7 +49,9 @@ class Learning:
         if self._settings.agent.learning.enabled:
             notes += self.minds.of(Holder(holder.persona)).advice
         if holder.identity:
-            notes += own_notes(self.minds.of(holder), field, self._settings)
+            mind = self.minds.of(holder)
+            proven = mind.model_copy(update={"lessons": tuple(filter(mind.serves, mind.lessons))})
+            notes += own_notes(proven, field, self._settings)
         return list(dict.fromkeys(notes))
 
     def attribute(self, calls: Sequence[tuple[str, Holder]]) -> None:
@@ -79,16 +81,19 @@ class Learning:
         shared = self._settings.agent.traits.enabled
         listed = outcomes.c.interaction.in_([call.interaction.id for call in calls])
         owned = {row["interaction"] for row in self.minds.store.rows(select(outcomes).where(listed))}
-        for call in calls:
-            interaction = call.interaction
-            if interaction.id in owned or (shared and not call.served.copy_of):
-                checked = call.verdict or self._checks.verdict(interaction)
-                with self.minds.editing() as editor:
-                    # It may have been forgotten since it was read.
-                    if editor.connection.scalar(select(interactions.c.id).filter_by(id=interaction.id)):
-                        if shared:
-                            _attribute(editor, interaction.id, EVERYONE)
-                        self._judge(editor, call, checked)
+        judged = {
+            id: (call, call.verdict or self._checks.verdict(call.interaction))
+            for call in calls
+            if (id := call.served.interaction.id) in owned or (shared and not call.served.copy_of)
+        }
+        if not judged:
+            return
+        with self.minds.editing() as editor:
+            # Some may have been forgotten since they were read.
+            for id in filter(stored_ids(editor.connection, judged).__contains__, judged):
+                if shared:
+                    _attribute(editor, id, EVERYONE)
+                self._judge(editor, *judged[id])
 
     def _judge(self, editor: Editor, call: Logged, checked: Verdict) -> None:
         interaction, verdict = call.interaction, call.with_truth(checked)

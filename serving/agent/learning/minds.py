@@ -57,6 +57,10 @@ class Mind(Record):
     """Of an identity: the number of the last outcome that a review drew on."""
     trial: Trial | None = None
     """Of an identity, against a fresh one of its persona."""
+    entered: tuple[str, ...] = ()
+    """Of an identity: the lessons that have been in that trial from its first problem."""
+    proven: tuple[str, ...] = ()
+    """Of an identity: those that were in the last trial that it won."""
     seed: str | None = None
     """Of a persona: the plan that all its identities start from."""
     challenger: Lesson | None = None
@@ -65,6 +69,10 @@ class Mind(Record):
     @property
     def advice(self) -> list[str]:
         return [*filter(None, [self.seed]), *(lesson.text for lesson in self.lessons)]
+
+    def serves(self, lesson: Lesson) -> bool:
+        """A persona has only lessons that won a trial, and everyone's serve by way of the gate alone."""
+        return lesson.text in self.proven if self.holder.identity else self.holder != EVERYONE
 
 
 class Change(Record):

@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Iterable
 from random import Random
-from typing import Any
 
 from sqlalchemy import func, select
 
@@ -92,14 +91,9 @@ class Reviewer:
                 self._add(
                     editor, above.holder, Lesson(text=lesson.text, drawn_from=drawn_from, trial=next_trial)
                 )
-            if result:
-                fate = (
-                    f"rose to {above.holder.title}"
-                    if result == "won"
-                    else "went"
-                    if leaves
-                    else "did not rise"
-                )
+                editor.log(holder, f'the lesson "{lesson.text}" rose to {above.holder.title}', trial.score)
+            elif result:
+                fate = "went" if leaves else "did not rise"
                 editor.log(holder, f'the lesson "{lesson.text}" {fate}', trial.score)
 
         return trial != lesson.trial and await self._edit(conclude)
@@ -112,25 +106,28 @@ class Reviewer:
             own, fresh = (own_notes(each, field, self._all_settings) for each in (mind, Mind(holder=holder)))
             return persona.advice + own, persona.advice + fresh
 
-        if not mind.trial:
+        if not (begun := mind.trial):
             return False
         barred = {problem for lesson in mind.lessons for problem in lesson.drawn_from}
         trial = await self._referee.go_on(
-            mind.trial, Contest(outcomes.c.holder == holder.key, barred, sides), model
+            begun, Contest(outcomes.c.holder == holder.key, barred, sides), model
         )
 
         def conclude(editor: Editor) -> None:
-            if editor.get(holder).trial != mind.trial:
+            if editor.get(holder).trial != begun:
                 return
+            entered = mind.entered if begun.problems else tuple(mind.advice)
             if not (result := trial.result(self._settings)):
-                editor.set(holder, trial=trial)
+                editor.set(holder, trial=trial, entered=entered)
                 return
-            forgotten: dict[str, Any] = {} if result == "won" else {"lessons": (), "traits": {}}
-            editor.set(holder, trial=Trial(after=trial.after), **forgotten)
-            fate = "began afresh, with no lessons or traits" if forgotten else "stays"
+            if result == "won":
+                editor.set(holder, trial=Trial(after=trial.after), proven=entered)
+            else:
+                editor.set(holder, trial=Trial(after=trial.after), proven=(), lessons=(), traits={})
+            fate = "stays" if result == "won" else "began afresh, with no lessons or traits"
             editor.log(holder, fate, f"{trial.score}, against a fresh identity")
 
-        return trial != mind.trial and await self._edit(conclude)
+        return trial != begun and await self._edit(conclude)
 
     async def _try_plan(self, holder: Holder, model: ChatModel) -> bool:
         (mind,) = await self._minds_of(holder)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from uuid import uuid4
 
-from ....core.live import Logged
+from ....core.live import Logged, Served
 from ....core.settings.agent import MemorySettings
 from ....core.tables.agent import entries
 from ....data.checks.markdown import question_text
@@ -46,13 +46,11 @@ class Episodes(Shelf):
     def similar(self, text: str, count: int = 5, least: float = -1) -> list[Event]:
         return list(map(_event, self._search(text, count, least)))
 
-    def event(self, call: Logged) -> Entry:
-        """What the user said. The answer is left out: recalled, an unchecked one would confirm itself."""
-        said, interaction = said_in(call), call.served.interaction
+    def event(self, call: Served, said: str) -> Entry:
+        """The answer is left out: recalled, an unchecked one would confirm itself."""
         importance = 0.9 if _TO_BE_KEPT.search(said) else 0.7 if _ABOUT_THE_USER.search(said) else 0.3
-        return self._entry(
-            interaction.id, said, interaction.session or "", call.served, importance=importance
-        )
+        id, session = call.interaction.id, call.interaction.session or ""
+        return self._entry(id, said, session, call, importance=importance)
 
 
 def said_in(call: Logged) -> str:

@@ -106,21 +106,21 @@ class Memory:
         return len(due) == _EXTRACTED_AT_ONCE
 
     def _read(self, calls: list[Logged]) -> None:
-        events: list[Entry] = []
-        # A call comes again with any feedback, and its facts must not be drawn a second time.
-        again = entries.c.interaction.in_([call.interaction.id for call in calls])
-        known = {each.interaction for each in self._shelves.read(again, entries.c.kind == Episodes.KIND)}
-        for call in calls:
-            served, said = call.served, said_in(call)
-            if not served.user or served.copy_of or not said:
-                continue
-            own = self.of(served.user)
-            if "episodic" in self.settings.kinds and served.interaction.id not in known:
-                events.append(own.episodes.event(call))
-            if "working" in self.settings.kinds and served.interaction.session:
-                own.working(served.interaction.session).hold(folded(said), said, source=served)
-        if events:
-            self._shelves.put(events)
+        kinds = self.settings.kinds
+        told = [
+            (call.served, self.of(user), said)
+            for call in calls
+            if (user := call.served.user) and not call.served.copy_of and (said := said_in(call))
+        ]
+        if "episodic" in kinds and told:
+            # A call comes again with any feedback, and its facts must not be drawn a second time.
+            again = entries.c.interaction.in_([served.interaction.id for served, _, _ in told])
+            known = {each.interaction for each in self._shelves.read(again, entries.c.kind == Episodes.KIND)}
+            new = (each for each in told if each[0].interaction.id not in known)
+            self._shelves.put([own.episodes.event(served, said) for served, own, said in new])
+        for served, own, said in told if "working" in kinds else ():
+            if session := served.interaction.session:
+                own.working(session).hold(folded(said), said, source=served)
 
 
 class Remembering(Preparing):

@@ -31,9 +31,7 @@ class Shelf:
         return self._shelves.read(on_shelf(self.KIND, self._owner, tag=tag))
 
     def _search(self, text: str, count: int, least: float, tag: str | None = None) -> list[Entry]:
-        return [
-            found.entry for found in self._shelves.search(self.KIND, self._owner, text, count, least, tag)
-        ]
+        return self._shelves.search(self.KIND, self._owner, text, count, least, tag)
 
 
 def folded(text: str) -> str:

@@ -10,6 +10,7 @@ from verdigris.core.tables.agent import entries
 from verdigris.core.traffic import calls_of
 from verdigris.pipeline.forgetting import forget
 from verdigris.pipeline.workspace import Workspace
+from verdigris.serving.agent import following
 from verdigris.serving.chat_model import ChatError
 
 ON = {"enabled": True}
@@ -169,6 +170,26 @@ def test_a_backlog_and_a_late_commit_are_all_read(layer):
     world.traffic.record("test", [wrong(300)])
     world.tick()
     assert len(world.agent.shelves.read()) == 300
+
+
+def test_a_long_history_is_read_once_from_its_latest_calls_and_none_is_held(
+    layer, either_database, monkeypatch
+):
+    monkeypatch.setattr(following, "_HISTORY", 600)
+    world, read = layer(either_database), []
+    for batch in (range(100), range(100, 700)):
+        answers = (Interaction(id=str(number), prompt="?", response="") for number in batch)
+        world.traffic.record("test", [Served(interaction=each, time=world.now) for each in answers])
+        world.now += 100
+    follower = following.Follower(world.store, "test")
+    while follower.follow(read.extend):
+        assert not follower._seen
+    assert [call.interaction.id for call in read] == list(map(str, range(100, 700)))
+    world.traffic.add_feedback("5", Feedback(rating=1))
+    world.now += 100
+    for each in (follower, following.Follower(world.store, "test")):
+        read.clear()
+        assert not each.follow(read.extend) and [call.interaction.id for call in read] == ["5"]
 
 
 @pytest.mark.parametrize(("answer", "shown"), [("It has 2.", None), ("It has 9.", "is 2.")])

@@ -15,7 +15,7 @@ from verdigris.core.tables.live import interactions
 from verdigris.pipeline.forgetting import forget
 from verdigris.pipeline.workspace import Workspace
 from verdigris.serving.agent.learning.learning import holder_of
-from verdigris.serving.agent.learning.minds import EVERYONE, Holder
+from verdigris.serving.agent.learning.minds import EVERYONE, Holder, Lesson
 from verdigris.serving.agent.learning.traits import Temperament, Traits
 from verdigris.serving.agent.learning.trials import Trial
 from verdigris.serving.agent.prompt import rule_in
@@ -65,12 +65,10 @@ def school(layer, scripted):
 def test_a_lesson_rises_tier_by_tier_and_survives_a_restart(school, either_database):
     school = school(place=either_database)
     school.work(ALICE, 3)
-    assert GOOD not in school.told(ALICE)
-    school.work(ALICE)
-    assert GOOD in school.told(ALICE) and GOOD not in school.told(BOB)
-    school.work(ALICE, 4)
+    assert not school.minds.of(ALICE).lessons
+    school.work(ALICE, 5)
     school.layer.restart()
-    assert GOOD in school.told(ALICE) and GOOD not in school.told(BOB)
+    assert school.minds.of(ALICE).advice == [GOOD] and GOOD not in school.told(ALICE), "it has won no trial"
     school.work(ALICE, 4)
     assert GOOD in school.told(BOB) and GOOD not in school.told(CAROL)
     school.work(BOB, 8)
@@ -106,10 +104,10 @@ def test_an_identity_that_does_not_beat_a_fresh_one_begins_afresh(school):
     school = school()
     school.draft = IDLE
     school.work(CAROL, 4)
-    assert IDLE in school.told(CAROL)
+    assert school.minds.of(CAROL).advice == [IDLE]
     school.draft = "?"
     school.work(CAROL, 20)
-    assert IDLE not in school.told(CAROL) and not school.minds.of(CAROL.above).lessons
+    assert not school.minds.of(CAROL).lessons and not school.minds.of(CAROL.above).lessons
     assert [each.holder for each in school.minds.journal() if "afresh" in each.what] == [CAROL]
 
 
@@ -119,7 +117,13 @@ def test_an_edge_of_its_own_keeps_an_identity_though_it_does_not_rise(school):
     school.helps, school.draft = lambda prompt: False, "?"
     school.work(BOB, 20)
     school.helps = lambda prompt: GOOD in prompt
-    school.work(ALICE, 24)
+    assert GOOD not in school.told(ALICE)
+    school.work(ALICE, 2)
+    with school.minds.editing() as editor:
+        editor.set(ALICE, lessons=(*editor.get(ALICE).lessons, Lesson(text=OTHER, drawn_from=())))
+    school.work(ALICE, 4)
+    assert GOOD in school.told(ALICE) and OTHER not in school.told(ALICE), "it joined that trial late"
+    school.work(ALICE, 18)
     assert GOOD in school.told(ALICE) and GOOD not in school.told(BOB)
     assert {each.what for each in school.minds.journal() if "fresh" in each.cause} == {"stays"}
 

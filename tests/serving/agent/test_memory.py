@@ -131,7 +131,7 @@ def test_search_equals_brute_force_while_another_process_writes(layer, either_da
         texts = [entry.text for entry in held.values() if tag in (None, entry.tag)]
         vectors = writer.embed([query, *texts])
         nearest = [texts[row] for row in np.argsort(-vectors[1:] @ vectors[0])[:3]]
-        assert [found.entry.text for found in reader.search("k", "o", query, 3, tag=tag)] == nearest
+        assert [found.text for found in reader.search("k", "o", query, 3, tag=tag)] == nearest
 
 
 def test_what_was_forgotten_is_not_learnt_again_from_the_same_calls(layer, either_database):
@@ -157,3 +157,14 @@ def test_feedback_and_restarts_do_not_bring_back_a_fact_that_was_taken_out(layer
     world.tick()
     asyncio.run(world.agent.review(model, world.blue))
     assert facts.of_category("said") == [] and len(model.requests) == 1
+
+
+def test_a_warm_cache_shows_no_other_users_entry_in_a_restored_database(layer):
+    world = layer(memory=ALL)
+    world.agent.memory.of("ann").facts.remember(CAT)
+    assert CAT in world.seen(ASKING)
+    world.agent.memory.of("bob").facts.remember("My cat is called Secret.")
+    with world.store.engine.begin() as connection:
+        for old, new in ((1, 0), (2, 1)):
+            connection.execute(entries.update().where(entries.c.number == old).values(number=new))
+    assert "Secret" not in world.seen(ASKING)

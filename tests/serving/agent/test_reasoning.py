@@ -13,7 +13,7 @@ def test_a_chain_informs_the_answer_and_is_shown_only_if_asked(layer, scripted, 
     assert [request["max_tokens"] for request in model.requests] == [100, 3]
     assert "Tens first." in model.prompts[1]
     assert ("Tens first." in str(world.completion)) == show
-    assert str(world.chunks(scripted("Tens first.", "42"), SUM)).count("Tens first.") == show
+    assert str(world.chunks(scripted("Tens first.", "42"), SUM)).count("'reasoning': 'Tens first.") == show
 
 
 def test_a_plan_is_cut_to_its_limit_and_each_step_sees_those_before(layer, scripted):

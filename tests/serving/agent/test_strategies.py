@@ -8,6 +8,7 @@ import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
 from verdigris.core.settings.models import DecodingSettings
+from verdigris.core.tables.agent import entries
 from verdigris.data.checks.checker import Checker
 from verdigris.serving.agent.asked import KEY, asked_in
 from verdigris.serving.agent.notes import add_notes, tokens_in
@@ -218,3 +219,38 @@ def test_notes_are_whole_within_the_budget_and_leave_the_request_alone():
 
 def test_digits_and_other_scripts_are_counted_at_their_worst():
     assert [tokens_in(text) for text in ("1234", "the cat", "日本")] == [4, 2, 6]
+
+
+def test_by_default_the_model_gets_the_callers_own_request_once(layer, scripted):
+    world, model = layer(), scripted("12 + 30 = 41")
+    world.tell(QUESTION, "12 + 30 = 41", metadata={"session": "s"}, reference="42")
+    world.ask(model, QUESTION, metadata={"session": "s", "identity": "alice"})
+    assert model.prompts == [QUESTION] and not world.agent.shelves.read()
+
+
+@pytest.mark.parametrize("name", STACKS)
+def test_the_core_ends_the_system_message_of_every_call(layer, scripted, name):
+    world, model = layer(**STACKS[name], prompt={"core": " Be kind.\n"}), scripted("12 + 30 = 41")
+    world.tell("What is the time in Oslo?", "Noon.")
+    world.ask(model, QUESTION)
+    systems = [request["messages"][0]["content"] for request in model.requests]
+    assert systems and all(text.endswith("Be kind.") and text.count("Be kind.") == 1 for text in systems)
+
+
+def test_a_database_that_is_down_costs_the_notes_and_not_the_answer(layer):
+    world = layer(corrections={"enabled": True}, memory={"kinds": ["episodic"]})
+    world.tell(QUESTION, "12 + 30 = 41")
+    entries.drop(world.store.engine)
+    assert world.seen(QUESTION) == QUESTION
+
+
+def test_shown_reasoning_keeps_the_models_own_under_both_of_its_names(layer):
+    class Thinker:
+        async def complete(self, request):
+            message = {"role": "assistant", "content": "Said.", "reasoning": "Thought."}
+            return {"choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
+
+    world = layer(reasoning={"strategy": "chain_of_thought", "show": True})
+    world.ask(Thinker(), QUESTION)
+    message = world.completion["choices"][0]["message"]
+    assert message["reasoning"] == message["reasoning_content"] == "Said.\nThought."

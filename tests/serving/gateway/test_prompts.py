@@ -50,14 +50,22 @@ def test_an_identity_learns_from_feedback_and_keeps_it_over_a_restart(site, vllm
         assert ("often been wrong" in str(vllm.requests[-1])) == (identity == "alice")
 
 
-def test_an_escalated_request_keeps_the_versions_prompt(site, vllm):
+def test_an_escalated_request_keeps_the_core_and_the_versions_prompt(site, vllm):
     vllm.adapters["senior"] = "anywhere"
     cycle = site.store.begin_cycle("base", site.base).number
     site.store.promote(cycle, site.base, with_prompt(site.base, "You are Boxer."), "Better.")
     reflection = {"enabled": True, "action": "escalate", "escalate_to": "senior"}
     schema = {"type": "json_schema", "json_schema": {"name": "any", "schema": {"type": "object"}}}
-    reply = site.serve(sections={"agent": {"reflection": reflection}}).ask(
-        messages=OWN, response_format=schema
-    )
+    agent = {"reflection": reflection, "prompt": {"core": "Be kind."}}
+    reply = site.serve(sections={"agent": agent}).ask(messages=OWN, response_format=schema)
     assert reply.text == "I am senior"
-    assert vllm.requests[-1]["messages"][0]["content"] == "You are ours.\nYou are Boxer."
+    assert vllm.requests[-1]["messages"][0]["content"] == "You are ours.\nBe kind.\nYou are Boxer."
+
+
+def test_the_core_holds_from_the_first_request_and_is_never_said_twice(site, vllm):
+    site.roll_out(with_prompt(site.base, "Count twice. Be kind."))
+    caller, seen = site.serve(sections={"agent": {"prompt": {"core": "Be kind."}}}), set()
+    for number in range(30):
+        caller.ask(stream=bool(number % 2), messages=OWN)
+        seen.add(vllm.requests[-1]["messages"][0]["content"])
+    assert seen == {"You are ours.\nBe kind.", "You are ours.\nCount twice. Be kind."}
