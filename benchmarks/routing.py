@@ -23,7 +23,6 @@ from verdigris.serving.chat_model import Json
 from verdigris.serving.routing.learnt import Learnt
 from verdigris.serving.routing.mismatch import signature
 from verdigris.serving.routing.replies import KEY
-from verdigris.serving.routing.router import destination
 
 from .routing_arms import Arm, Remembering, run_arm
 from .routing_items import ACROSS, across, elsewhere
@@ -106,10 +105,11 @@ def difference(first: Scored, second: Scored, problems: Ints) -> dict[str, Any]:
 
 
 def figures(arm: Scored, tasks: Sequence[Task]) -> dict[str, Any]:
-    """Confidence and Brier are of the answers that were given."""
+    """Confidence and Brier are of the answers that were given, and that no check had refuted."""
     kinds = np.array(list(map(kind_of, tasks)))
     pairs = zip(arm.accounts, arm.right.tolist(), strict=True)
-    given = [(each["confidence"], bool(right)) for each, right in pairs if each["confidence"] is not None]
+    standing = ((each["confidence"], bool(right)) for each, right in pairs if each["verdict"] != "all_wrong")
+    given = [(confidence, right) for confidence, right in standing if confidence is not None]
     return {
         "accuracy": round(float(arm.right.mean()), 3),
         "by_kind": {kind: round(float(arm.right[kinds == kind].mean()), 3) for kind in (*FIELDS, "across")},
@@ -132,7 +132,7 @@ def router_figures(stage: Workspace, tasks: Sequence[Task], split: Split) -> dic
     times: list[float] = []
     for kind, prompt in [*questions, *long]:
         began = time.perf_counter()
-        to = destination(router.probabilities(prompt), stage.settings.routing)
+        to = router.destination(prompt, stage.settings)
         times.append(1000 * (time.perf_counter() - began))
         sent.setdefault(kind, Counter())["both" if len(to.fields) > 1 else to.fields[0]] += 1
     median, slow = np.percentile(times[: len(questions)], [50, 99]).round(1).tolist()

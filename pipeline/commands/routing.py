@@ -23,24 +23,13 @@ def fit(
     overrides: Overrides = None,
 ) -> None:
     """Learn the fields from labelled logs, suites and traffic. Running gateways take it up by themselves."""
-    from ...serving.controls import operator
-    from ...serving.routing.learnt import save_router
     from ..display import stdout
-    from ..routing.classifier import fit_router
     from ..routing.confidence import calibrate_all
-    from ..routing.examples import examples_of
+    from ..routing.fitting import fit_and_save
 
     workspace = _routed(config, overrides)
-    settings = workspace.settings
-    if settings.routing.specialists:
-        fitted = fit_router(examples_of(workspace), settings.routing.fields, settings.checks.embedding_model)
-        save_router(workspace.store, fitted.model)
-        counts = ", ".join(f"{count:,} of {field}" for field, count in fitted.examples.items())
-        held_out = (
-            f"On held-out ones, {fitted.accuracy:.1%} are right and the Brier score is {fitted.brier:.3f}."
-        )
-        workspace.store.note("router", f"Fitted on {counts}.", operator())
-        stdout.print(f"The router is fitted on questions: {counts}. {held_out}")
+    if workspace.settings.routing.specialists:
+        stdout.print(fit_and_save(workspace))
     if confidence:
         with workspace.exclusive():
             for line in calibrate_all(workspace):
@@ -57,19 +46,19 @@ def try_question(
     """Show where a question would go. No model is asked."""
     from dataclasses import asdict
 
-    from ...serving.routing.learnt import Learnt
-    from ...serving.routing.router import destination
+    from ...serving.routing.learnt import stored_router
+    from ...serving.routing.router import Router
 
     workspace = _routed(config, overrides)
-    if not (router := workspace.exists and Learnt().refreshed(workspace.store).router):
+    if not (model := workspace.exists and stored_router(workspace.store)):
         raise InputError(f"{workspace.root}: there is no router yet. Run `verdigris routing fit`.")
-    to = destination(chances := router.probabilities(question), workspace.settings.routing)
+    to = Router(model).destination(question, workspace.settings)
     if as_json:
         print(json.dumps(asdict(to)))
         return
     print(f"{to.path.replace('_', ' ').capitalize()}: it goes to {' and '.join(to.fields)}.")
-    for field in sorted(chances, key=lambda field: -chances[field]):
-        print(f"{chances[field]:8.1%}  {field}")
+    for field, chance in sorted(to.probabilities.items(), key=lambda each: -each[1]):
+        print(f"{chance:8.1%}  {field}")
 
 
 def _routed(config: Config, overrides: Overrides) -> "Workspace":

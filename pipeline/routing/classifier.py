@@ -21,6 +21,7 @@ FEWEST_PROBLEMS = 10
 _FOLDS = 5
 _PROTOTYPES = 24
 """For each field."""
+_FEWEST_IN_A_PROTOTYPE = 5
 _OUTLIERS = 0.02
 _SLACK = 0.6
 """Later questions come in other words than the examples, which resemble each other more."""
@@ -44,6 +45,8 @@ def fit_router(examples: Sequence[Example], specialists: Sequence[str], embedder
                 f'{FEWEST_PROBLEMS}. Add logs whose records have "field": "{field}", or a suite.'
             )
     fields = sorted(field for field, count in problems.items() if count >= FEWEST_PROBLEMS)
+    if not fields:
+        raise InputError(f"routing: no field has {FEWEST_PROBLEMS} labelled problems. Add logs or a suite.")
     examples = [each for each in examples if each.field in fields]
     vectors = load_embedder(embedder).embed([each.text for each in examples])
     labels = np.array([fields.index(each.field) for each in examples])
@@ -65,6 +68,7 @@ def fit_router(examples: Sequence[Example], specialists: Sequence[str], embedder
         intercepts=(sharpness * intercepts).tolist(),
         prototypes=_prototypes(vectors, labels).round(4).tolist(),
         least_similarity=_SLACK * floor,
+        calls=tuple(each.call for each in examples if each.call),
     )
     errors = ((softmax(sharpness * logits, axis=1) - np.eye(len(fields))[labels]) ** 2).sum(axis=1) / 2
     accuracy = np.average(logits.argmax(axis=1) == labels, weights=balance)
@@ -95,10 +99,13 @@ def _sharpness(logits: Floats, labels: Ints, balance: Floats) -> float:
 
 
 def _prototypes(vectors: Vectors, labels: Ints) -> Floats:
+    """Of means alone. One question's own embedding would keep its meaning after it was deleted."""
     found: list[Floats] = []
     for label in np.unique(labels):
         own = np.unique(vectors[labels == label], axis=0)
-        clusters: Any = KMeans(min(_PROTOTYPES, len(own)), random_state=0).fit(own)
-        found.append(clusters.cluster_centers_)
+        count = min(_PROTOTYPES, len(own) // _FEWEST_IN_A_PROTOTYPE) or 1
+        clusters: Any = KMeans(count, random_state=0).fit(own)
+        sizes = np.bincount(clusters.labels_, minlength=count)
+        found.append(clusters.cluster_centers_[sizes >= min(_FEWEST_IN_A_PROTOTYPE, len(own))])
     centres = np.vstack(found).astype(np.float64)
     return centres / np.linalg.norm(centres, axis=1, keepdims=True)

@@ -25,7 +25,7 @@ def routing_status(workspace: Workspace) -> list[dict[str, Any]]:
         for row in (row for row in tallies if row["field"] == field):
             counts.update({row[kind]: row["count"] for kind in ("path", "verdict", "action") if row[kind]})
         own = [each.version.name for each in store.standing()[-1:]]
-        last, signature = next(reversed(store.cycles()), None), live_signature(store, field)
+        last, signature = store.last_cycle(), live_signature(store, field)
         found.append(
             {
                 "field": field,

@@ -12,6 +12,8 @@ from ...core.tables.routing import contestants
 from ...serving.routing.auction import training_weight
 from ..phases.phase import Cycle
 
+_MOST_AUCTIONS = 10_000
+
 
 class Transfers(Record):
     """What a cycle keeps in `transfers.json` when it first trains, so that a resumed run agrees."""
@@ -39,7 +41,8 @@ def _transfers(cycle: Cycle) -> Transfers:
     earlier = filter(Path.exists, (_file(cycle, old.number) for old, _ in cycle.earlier()))
     since, until = next((read_record(each, Transfers).until for each in earlier), 0), store.clock()
     query = select(rows.transfer).where(rows.field == store.field, rows.transfer.is_not(None))
-    paid = store.rows(query.where(rows.time > since, rows.time <= until))
+    latest = query.where(rows.time > since, rows.time <= until).order_by(rows.time.desc())
+    paid = store.rows(latest.limit(_MOST_AUCTIONS))
     write_record(path, found := Transfers(until=until, transfers=tuple(row["transfer"] for row in paid)))
     return found
 

@@ -1,6 +1,5 @@
 """One question whose answer must be whole before it is given: it fanned out, or its field may abstain."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,13 +7,14 @@ from ...core.fields import blend
 from ...core.live import Served
 from ...core.records import Reply
 from ...core.settings.root import Settings
+from ..call_ids import new_call_id
 from ..chat_model import ChatError, Json
 from ..chat_request import ChatRequest
 from ..recorder import Recorder
 from .contest import Answered, Contests, Outcome
 from .holding import Hold
 from .learnt import Learnt
-from .ledger import Entry, Ledger
+from .ledger import Entry, Ledger, is_checkable
 from .replies import KEY, Account, as_asked, completion_of, total_usage
 from .router import Destination, fields_needed
 from .specialists import Specialist, Specialists
@@ -59,7 +59,7 @@ class Deliberation:
     def __init__(self, court: Court, request: ChatRequest, to: Destination) -> None:
         self._court, self._request, self._to = court, request, to
         self._policy = blend(to.probabilities, court.settings.fields)
-        self._id, self._hold = f"chatcmpl-{secrets.token_hex(16)}", Hold()
+        self._id, self._hold = new_call_id(0), Hold()  # This id stands only if no reply comes.
         self._corrections: dict[str, str] = {}
         self._fans_out = self._as_they_are = False
 
@@ -81,17 +81,19 @@ class Deliberation:
         asked = [(each, court.reads_logprobs(each.field)) for each in specialists]
         answers = await court.contests.ask(request, asked, self._hold)
         outcome = await court.contests.judge(request.body, answers, to.probabilities, self._policy)
-        given = None if outcome.winner is None else answers[outcome.winner]
+        # If none stands, the likeliest field's that says anything: abstaining is for fields that ask for it.
+        likeliest = next((each for each in answers if each.answer.response.strip()), answers[0])
+        given = likeliest if outcome.winner is None else answers[outcome.winner]
         account = Account(
             path=to.path,
             probabilities=dict(to.probabilities),
-            field=(given or answers[0]).specialist.field,
+            field=given.specialist.field,
             confidence=self._confidence(answers, outcome),
             verdict=outcome.ruling.verdict if self._fans_out else None,
         )
         paid = [*(each.completion for each in answers), *outcome.reviews]
         wish = court.if_unsure(to)
-        if given is None or (wish and (account.confidence or 0) < self._policy.c_min):
+        if wish and (outcome.winner is None or (account.confidence or 0) < self._policy.c_min):
             given = await self._escalated(account.field) if wish == "escalate" else None
             paid += [given.completion] if given else []
             account = account.model_copy(
@@ -104,7 +106,7 @@ class Deliberation:
 
     def _confidence(self, answers: Sequence[Answered], outcome: Outcome) -> float | None:
         if outcome.winner is None:
-            return None
+            return 0.0
         if outcome.checked[outcome.winner].status == "passed":
             return 1.0
         won = answers[outcome.winner]
@@ -126,7 +128,9 @@ class Deliberation:
         if given and not self._fans_out and not account.action:
             self._id, self._as_they_are = given.completion["id"], True
             return given.completion, None
-        call, changes = (given or first).call, {"id": self._id, "probability": 1.0}
+        call = (given or first).call
+        self._id = new_call_id(call.time)
+        changes: Json = {"id": self._id, "probability": 1.0}
         if given:
             completion = given.completion
         else:
@@ -139,8 +143,7 @@ class Deliberation:
         return completion, call.model_copy(update=reply)
 
     def _note(self, answers: Sequence[Answered], outcome: Outcome, account: Account) -> None:
-        ruling, question = outcome.ruling, self._request.question
-        entry = Entry(self._id, account, question.reference is not None or bool(question.tests))
+        ruling, entry = outcome.ruling, Entry(self._id, account, is_checkable(self._request.question))
         if self._fans_out:
             fields = [each.specialist.field for each in answers]
             entry = replace(entry, transfers={field: outcome.transfers.get(field) for field in fields})
@@ -151,7 +154,8 @@ class Deliberation:
             # A claim that only agreed with an earlier one must not renew the trust in that.
             if found.status == "passed" and found.kind != "cross_session":
                 entry = replace(entry, verified=won)
-            if ruling.verdict == "inconclusive" and len(answers) > 1:
+            # A picture is not stored, so no one could label an answer about it.
+            if ruling.verdict == "inconclusive" and len(answers) > 1 and not self._request.has_media:
                 entry = replace(entry, undecided=[answers[n].answer for n in ruling.standing])
         self._court.ledger.add(entry)
 

@@ -5,10 +5,15 @@ import asyncio
 import builtins
 from collections.abc import Sequence
 
+from sqlalchemy import delete
+
+from ...core.database import writing
 from ...core.progress import notice
 from ...core.records import Interaction, Verdict
 from ...core.settings.root import Settings
 from ...core.store import Store
+from ...core.tables.cycles import assertions
+from ...core.traffic import stored_ids
 from ...data.checks.cross_session import CrossSession
 from ...data.checks.final_answer import TAIL, read_final_answer
 from ...data.checks.markdown import parse_markdown, question_text, without_reasoning
@@ -33,7 +38,7 @@ class Evidence:
         self._memory = None
         if settings.checks.cross_session:
             self._memory = CrossSession(settings.checks, settings.fields, store.engine, store.clock)
-        self._worker = Worker("claims")
+        self._store, self._worker = store, Worker("claims")
 
     async def check(self, answer: Interaction) -> Verdict:
         # An answer in the right form may still be wrong, so a schema can only refute.
@@ -52,9 +57,9 @@ class Evidence:
             notice(f"Earlier claims could not be read ({cause_of(error)}).")
             return verdict
 
-    async def remember(self, verified: Interaction, fields: Sequence[str]) -> None:
+    async def remember(self, verified: Interaction, fields: Sequence[str], call: str) -> None:
         """Under each field that was asked, since a claim is looked up by its field."""
-        await self._worker.run(self._remember, verified, fields)
+        await self._worker.run(self._remember, verified, fields, call)
 
     def close(self) -> None:
         self._checks.close()
@@ -65,11 +70,17 @@ class Evidence:
             return self._memory.check(answer, lambda claim: compare(reading, claim, self._algebra))
         return None
 
-    def _remember(self, verified: Interaction, fields: Sequence[str]) -> None:
-        if self._memory and (reading := _reading(verified)) and (claim := _claim(reading)):
-            for field in fields:
-                self._memory.remember(verified.model_copy(update={"field": field}), claim, verified=True)
-            self._memory.flush()
+    def _remember(self, verified: Interaction, fields: Sequence[str], call: str) -> None:
+        if not (self._memory and (reading := _reading(verified)) and (claim := _claim(reading))):
+            return
+        origin = f"gateway {call}"
+        for field in fields:
+            answer = verified.model_copy(update={"field": field, "origin": origin})
+            self._memory.remember(answer, claim, verified=True)
+        self._memory.flush()
+        with writing(self._store.engine) as connection:
+            if not stored_ids(connection, [call]):  # It was forgotten just before its claim was stored.
+                connection.execute(delete(assertions).where(assertions.c.origin == origin))
 
 
 def python_equality(response: str) -> str | None:

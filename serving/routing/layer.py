@@ -9,6 +9,7 @@ from ...core.live import Route
 from ...core.records import Reply
 from ...core.settings.root import Settings
 from ...core.store import Store
+from ..agent.completions import as_chunks
 from ..agent.strategy import offers_tools
 from ..attempt import Deliver
 from ..chat_model import Json
@@ -21,9 +22,9 @@ from .deliberation import Court, Deliberation
 from .evidence import Evidence
 from .holding import HoldingRecorder
 from .learnt import Learnt
-from .ledger import Entry, Ledger
-from .replies import KEY, Account, as_asked, as_chunks, token_logprobs
-from .router import Destination, destination
+from .ledger import Entry, Ledger, is_checkable
+from .replies import KEY, Account, as_asked, token_logprobs
+from .router import Destination
 from .specialists import Specialist, Specialists
 
 _FIT = "Run `verdigris routing fit`."
@@ -44,7 +45,7 @@ class RoutingLayer:
             Specialists(settings.routing, shared, dispatcher_for),
             Contests(settings.routing, self._evidence),
             recorder,
-            Ledger(store, self._evidence),
+            Ledger(store, recorder, self._evidence),
             Learnt().refreshed(store),
         )
         self._classifier, self._reader = Worker("router"), Worker("learnt")
@@ -63,7 +64,7 @@ class RoutingLayer:
         completion = await Deliberation(court, request, to).answer(specialists)
         if not request.stream:
             return completion
-        for chunk in as_chunks(completion, request.body):
+        for chunk in as_chunks(completion, request.body, KEY):
             await deliver(chunk)
         return None
 
@@ -100,16 +101,13 @@ class RoutingLayer:
         router, question = self._court.learnt.router, request.question
         if request.names_field or router is None:
             return Destination.only("named" if request.names_field else "no_router", question.field)
-        probabilities = await self._classifier.run(router.probabilities, question.prompt)
-        # A field may have left the settings since the router was fitted.
-        known = {field: chance for field, chance in probabilities.items() if field in self._settings.fields}
-        return destination(known, self._settings.routing)
+        return await self._classifier.run(router.destination, question.prompt, self._settings)
 
     async def _pass_through(
         self, request: ChatRequest, to: Destination, specialist: Specialist, deliver: Deliver
     ) -> Json | None:
         """One specialist, whose stream reaches the client as it is written."""
-        court, field, question = self._court, specialist.field, request.question
+        court, field = self._court, specialist.field
         logprobs: list[float] = []
 
         def shaped(reply: Json) -> Json:
@@ -123,9 +121,7 @@ class RoutingLayer:
                 account = Account(
                     path=to.path, probabilities=dict(to.probabilities), field=field, confidence=confidence
                 )
-                court.ledger.add(
-                    Entry(reply["id"], account, question.reference is not None or bool(question.tests))
-                )
+                court.ledger.add(Entry(reply["id"], account, is_checkable(request.question)))
                 reply = reply | {KEY: account.model_dump()}
             return as_asked(reply, request.body)
 

@@ -19,6 +19,16 @@ def save_router(store: Store, model: RouterModel) -> None:
     _save(store, _ROUTER, model)
 
 
+def drop_router(store: Store) -> None:
+    with writing(store.engine) as connection:
+        connection.execute(delete(routing_models).where(routing_models.c.name == _ROUTER))
+
+
+def stored_router(store: Store) -> RouterModel | None:
+    rows = store.rows(select(routing_models.c.model).where(routing_models.c.name == _ROUTER))
+    return RouterModel.model_validate_json(rows[0]["model"]) if rows else None
+
+
 def save_confidence(store: Store, field: str, version: str, confidence: ConfidenceMap) -> None:
     """A gateway before another server knows the base's hash only once a cycle has run."""
     for name in (version, "base") if version.startswith("base-") else (version,):
@@ -45,13 +55,12 @@ class Learnt:
         stamp = digest(store.rows(select(columns.name, columns.digest).order_by(columns.name)))
         if stamp == self.stamp:
             return self
-        models = {row["name"]: row["model"] for row in store.rows(select(routing_models))}
-        router = models.pop(_ROUTER, None)
         maps: dict[str, dict[str, ConfidenceMap]] = {}
-        for name, model in models.items():
-            field, version = name.rsplit(" ", 1)
-            maps.setdefault(field, {})[version] = ConfidenceMap.model_validate_json(model)
-        return Learnt(router and Router(RouterModel.model_validate_json(router)), maps, stamp)
+        for row in store.rows(select(routing_models).where(columns.name != _ROUTER)):
+            field, version = row["name"].rsplit(" ", 1)
+            maps.setdefault(field, {})[version] = ConfidenceMap.model_validate_json(row["model"])
+        router = stored_router(store)
+        return Learnt(router and Router(router), maps, stamp)
 
     def reads_logprobs(self, field: str) -> bool:
         """Only a server that gave them when it was calibrated is asked for them."""

@@ -14,6 +14,8 @@ from ...core.tables.live import interactions
 from ...core.tables.routing import routed_calls
 
 _WINDOW = 500
+_SEARCHED = 20_000
+"""Of a field's latest questions."""
 _FEWEST = 30
 _TOLERANCE = 0.05
 _ERRORS = 2.33
@@ -37,12 +39,15 @@ def signature(judged: Sequence[tuple[float, bool]]) -> Signature:
 
 def live_signature(store: Store, field: str) -> Signature | None:
     """Of the field's latest answers that have ground truth. Checks without any find only the wrong ones."""
-    routed, calls = routed_calls.c, interactions.c
+    own = select(routed_calls).where(routed_calls.c.field == field)
+    latest = own.order_by(routed_calls.c.number.desc()).limit(_SEARCHED).subquery()
+    routed, calls = latest.c, interactions.c
     query = (
         select(routed.confidence, routed.checkable, calls.feedback, calls.utility, labels.c.correct)
+        .select_from(latest)
         .join(interactions, calls.id == routed.interaction)
         .outerjoin(labels, labels.c.id == routed.interaction)
-        .where(routed.field == field, routed.confidence.is_not(None))
+        .where(routed.confidence.is_not(None))
         .where(or_(routed.checkable, calls.feedback.is_not(None), labels.c.correct.is_not(None)))
         .order_by(routed.number.desc())
         .limit(_WINDOW)

@@ -1,9 +1,11 @@
 """Reading a model's reply for its confidence, and shaping the one that the client gets."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import reduce
 
 from ...core.records import Record
+from ..agent.completions import summed
 from ..chat_model import Json
 from .arbiter import Finding
 from .router import Path
@@ -45,26 +47,10 @@ def as_asked(reply: Json, body: Json) -> Json:
 
 def total_usage(completions: Sequence[Json]) -> Json:
     counts: list[Json] = [each["usage"] for each in completions if isinstance(each.get("usage"), dict)]
-    return {name: sum(each.get(name) or 0 for each in counts) for name in _USAGE}
+    return reduce(summed, counts, dict.fromkeys(_USAGE, 0))
 
 
 def completion_of(text: str, model: str, time: float) -> Json:
-    message = {"role": "assistant", "content": text}
+    message = {"role": "assistant", "content": text, "refusal": None}
     choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": "stop"}
     return {"object": "chat.completion", "created": int(time), "model": model, "choices": [choice]}
-
-
-def as_chunks(completion: Json, body: Json) -> Iterator[Json]:
-    """An answer that had to be whole before it could be chosen, for a client that asked for a stream."""
-    head = {name: value for name, value in completion.items() if name not in ("usage", KEY)}
-    head["object"] = "chat.completion.chunk"
-    for place, choice in enumerate(completion["choices"]):
-        delta: Json = dict(choice["message"])
-        if delta.get("tool_calls"):
-            delta["tool_calls"] = [call | {"index": n} for n, call in enumerate(delta["tool_calls"])]
-        part = {"index": place, "delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}
-        yield head | {"choices": [part]}
-        end = {"delta": {}, "logprobs": None, "finish_reason": choice.get("finish_reason") or "stop"}
-        yield head | {"choices": [part | end], KEY: completion[KEY]}
-    if isinstance(options := body.get("stream_options"), dict) and options.get("include_usage"):
-        yield head | {"choices": [], "usage": completion["usage"]}

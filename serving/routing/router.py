@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import softmax
 
 from ...core.records import Record, Text
+from ...core.settings.root import Settings
 from ...core.settings.routing import RoutingSettings
 from ...data.checks.markdown import question_text
-from ...inference.embedding import Vectors, load_embedder
+from ...inference.embedding import load_embedder
 
 Path = Literal["named", "clear", "ambiguous", "fits_none", "no_router"]
 _END_CHARACTERS = 160
@@ -26,9 +26,11 @@ class RouterModel(Record):
     """[fields, width], with the calibration's temperature in them."""
     intercepts: list[float]
     prototypes: list[list[float]]
-    """Unit vectors that stand for the questions that it has seen."""
+    """Unit vectors, each the mean of several questions that it has seen."""
     least_similarity: float
     """A question that is less like every prototype fits no field."""
+    calls: tuple[str, ...] | None = None
+    """The stored calls that it learnt from. None if that was not recorded."""
 
 
 def routed_text(prompt: Text) -> str:
@@ -46,14 +48,16 @@ class Router:
 
     def probabilities(self, prompt: Text) -> dict[str, float]:
         """Empty for a question that fits no field. It blocks."""
-        return self.of_vector(self._embedder.embed([routed_text(prompt)])[0])
-
-    def of_vector(self, vector: Vectors) -> dict[str, float]:
-        model = self._model
+        model, [vector] = self._model, self._embedder.embed([routed_text(prompt)])
         if (self._prototypes @ vector).max() < model.least_similarity:
             return {}
-        chances = softmax(self._weights @ vector + model.intercepts)
-        return dict(zip(model.fields, chances.tolist(), strict=True))
+        logits = self._weights @ vector + model.intercepts
+        return dict(zip(model.fields, np.exp(logits - np.logaddexp.reduce(logits)).tolist(), strict=True))
+
+    def destination(self, prompt: Text, settings: Settings) -> "Destination":
+        """A field may have left the settings since the router was fitted. It blocks."""
+        known = {field: p for field, p in self.probabilities(prompt).items() if field in settings.fields}
+        return destination(known, settings.routing)
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,8 +2,11 @@
 
 import json
 import math
+import string
 import sys
+from random import Random
 
+import numpy as np
 import pytest
 from sqlalchemy import insert
 
@@ -14,16 +17,19 @@ from verdigris.core.records import CheckedInteraction, Interaction, ModelVersion
 from verdigris.core.settings.loading import load_settings
 from verdigris.core.settings.root import Settings
 from verdigris.core.tables.routing import contestants, routed_calls
-from verdigris.core.traffic import Traffic
+from verdigris.core.traffic import Traffic, calls_of
 from verdigris.inference.adapter_files import read_lineage
+from verdigris.inference.embedding import load_embedder
 from verdigris.pipeline.curiosity import Steering, Subjects
+from verdigris.pipeline.forgetting import forget
 from verdigris.pipeline.phases.phase import Cycle
 from verdigris.pipeline.routing.examples import examples_of
+from verdigris.pipeline.routing.fitting import fit_and_save, refit_without_deleted
 from verdigris.pipeline.routing.gaps import near_gaps
 from verdigris.pipeline.routing.transfers import weighted_settings
 from verdigris.pipeline.unattended.scheduler import Scheduler
 from verdigris.pipeline.workspace import Workspace
-from verdigris.serving.routing.learnt import Learnt
+from verdigris.serving.routing.learnt import Learnt, stored_router
 
 BASE = ModelVersion(base_hash="base")
 
@@ -199,3 +205,22 @@ def test_the_router_learns_from_labels_and_never_from_its_own_guesses(
         assert json.loads(verdigris("routing", "try", question, "--json").out)["fields"] == fields
     lacking = verdigris("routing", "fit", "--set", "routing.specialists=[surgery]")
     assert lacking.status == 2 and "surgery has 0 labelled problems" in lacking.err
+
+
+def test_the_router_holds_no_questions_embedding_and_unlearns_what_is_forgotten(tmp_path, tiny_embedder):
+    settings = Settings(
+        workspace=tmp_path, routing={"specialists": ["law"]}, checks={"embedding_model": tiny_embedder}
+    )
+    workspace, random = Workspace(settings), Random(0)
+    asked = ["".join(random.choices(string.ascii_lowercase, k=40)) for _ in range(11)]
+    for number, text in enumerate(asked):
+        call(workspace.store, str(number), text, "law", "named")
+    fit_and_save(workspace)
+    likeness = (
+        load_embedder(tiny_embedder).embed(asked) @ np.array(stored_router(workspace.store).prototypes).T
+    )
+    assert likeness.max() < 0.8 and refit_without_deleted(workspace) is None
+    forget(workspace, *calls_of(id="0"), "were asked for", "tester")
+    assert "10 of law" in refit_without_deleted(workspace) and "0" not in stored_router(workspace.store).calls
+    forget(workspace, *calls_of(id="1"), "were asked for", "tester")
+    assert "deleted too" in refit_without_deleted(workspace) and stored_router(workspace.store) is None

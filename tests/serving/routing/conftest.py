@@ -51,7 +51,9 @@ class Panel:
         names = []
         for field in (MATHS, CODE):
             store, green = self.site.store.of_field(field), self.site.adapter(field)
-            store.promote(store.begin_cycle("base", self.site.base).number, self.site.base, green, "Better.")
+            cycle = store.begin_cycle("base", self.site.base).number
+            self.site.workspace.cycle_folder(cycle).mkdir(parents=True)  # Or forgetting would open MLflow.
+            store.promote(cycle, self.site.base, green, "Better.")
             names.append(green.name)
         return names
 

@@ -19,7 +19,9 @@ from verdigris.pipeline.workspace import Workspace
 from verdigris.promotion.evaluation import ConfidenceMap
 from verdigris.serving.calibration.label_queue import LabelQueue
 from verdigris.serving.monitor import Monitor
+from verdigris.serving.routing.evidence import Evidence
 from verdigris.serving.routing.learnt import save_confidence
+from verdigris.serving.routing.ledger import Ledger
 
 MATHS, CODE = "mathematics", "software_engineering"
 SUM, OPEN = "What is 31 + 9?", "What is 31 + x?"
@@ -154,12 +156,69 @@ def test_an_empty_or_refuted_answer_never_wins(panel):
     for first, second, shown, verdict in [
         ("", "It is 6.", "It is 6.", "inconclusive"),
         ("2 + 2 = 5", "max(2, 3) == 3", "max(2, 3) == 3", "inconclusive"),
-        ("2 + 2 = 5", "max(2, 3) == 2", "I cannot answer this reliably.", "all_wrong"),
         ("It is 6.", "2 + 4 = 6", "It is 6.", "agree"),
     ]:
         panel.says |= {maths: first, code: second}
         reply = panel.ask(OPEN)
         assert (reply["text"], reply["verdict"]) == (shown, verdict)
+
+
+@pytest.mark.parametrize(
+    ("unsure", "first", "shown", "confidence"),
+    [
+        ({}, "2 + 2 = 5", "2 + 2 = 5", 0),
+        ({}, "", "max(2, 3) == 2", 0),
+        ({MATHS: "abstain"}, "2 + 2 = 5", "I cannot answer this reliably.", None),
+    ],
+)
+def test_when_all_are_wrong_only_a_field_that_opted_in_abstains(panel, unsure, first, shown, confidence):
+    panel.says |= dict(zip(panel.promote(), (first, "max(2, 3) == 2"), strict=True))
+    sections = panel.sections(fan_out="always", unsure=unsure) | {
+        "fields": {MATHS: {"c_min": 0}, CODE: {"c_min": 0}}
+    }
+    panel.caller = panel.site.serve(sections=sections)
+    reply = panel.ask(OPEN)
+    assert (reply["text"], reply["verdict"], reply["confidence"]) == (shown, "all_wrong", confidence)
+
+
+@pytest.mark.parametrize(
+    ("question", "delayed"), [(OPEN, (Ledger, "_write")), (SUM, (Evidence, "_remember"))]
+)
+def test_nothing_is_written_of_a_call_that_was_forgotten_just_before(
+    panel, until, monkeypatch, question, delayed
+):
+    site, write, written = panel.site, getattr(*delayed), []
+
+    def after_forgetting(*arguments):
+        assert forget(site.workspace, *calls_of(user="ann"), "were asked for", "tester").calls == 3
+        written.append(result := write(*arguments))
+        return result
+
+    monkeypatch.setattr(*delayed, after_forgetting)
+    panel.says |= dict(zip(panel.promote(), ("It is 41.", "It is 40."), strict=True))
+    panel.serve(fan_out="always")
+    panel.ask(question, user="ann")
+    until(lambda: written)
+    derived = [table for table in metadata.sorted_tables if "interaction" in table.c]
+    assert not any(map(panel.rows, [assertions, *derived]))
+
+
+def test_an_answer_about_a_picture_waits_for_no_label(panel, until):
+    panel.says |= dict(zip(panel.promote(), ("It is 5.", "It is 6."), strict=True))
+    panel.serve(fan_out="always")
+    parts = [{"type": "text", "text": OPEN}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    assert panel.ask(parts)["verdict"] == "inconclusive"
+    until(panel.rows)
+    assert not LabelQueue(panel.site.store).waiting()
+
+
+def test_an_endpoint_and_the_stronger_model_get_the_core(panel, make_stand_in):
+    own, stronger = make_stand_in(), make_stand_in()
+    routing = {"unsure": {MATHS: "escalate"}, "stronger": {"url": stronger.url}}
+    sections = panel.sections(specialists=[{"field": MATHS, "url": own.url}, CODE], **routing)
+    panel.caller = panel.site.serve(sections=sections | {"agent": {"prompt": {"core": "Be kind."}}})
+    assert panel.ask(OPEN)["action"] == "escalated"
+    assert [each.requests[-1]["messages"][0]["content"] for each in (own, stronger)] == ["Be kind."] * 2
 
 
 def test_one_specialist_may_fail_or_hang_and_a_late_answer_is_still_stored(panel, until):
