@@ -8,8 +8,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 from ..core.cycle_lock import BusyError
 from ..core.errors import InputError
+from ..core.hashing import digest
+from ..core.progress import notice
 from ..core.records import ModelVersion, Question, Reply, Task
 from ..core.settings.root import Settings
+from ..inference.precision import resolved_precision
 from .workspace_folder import WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -51,6 +54,7 @@ class Workspace(WorkspaceFolder):
 
     @cached_property
     def model(self) -> "LocalModel":
+        notice(f"Loading {self.checkpoint.name}.")
         from ..inference.model import LocalModel
 
         return LocalModel(self.checkpoint, self.settings.model)
@@ -58,15 +62,14 @@ class Workspace(WorkspaceFolder):
     @cached_property
     def precision(self) -> str:
         """As resolved here: "auto" means another format on another machine."""
-        from ..inference.precision import choose_device, choose_dtype
-
-        model = self.settings.model
-        return f"{str(choose_dtype(model)).removeprefix('torch.')} on {choose_device(model).type}"
+        return resolved_precision(self.settings.model)
 
     @property
     def decoding(self) -> str:
         """The settings that can change an answer."""
-        return f"max_new_tokens={self.settings.decoding.max_new_tokens}, {self.precision}"
+        decoding = f"max_new_tokens={self.settings.decoding.max_new_tokens}, {self.precision}"
+        core = self.settings.agent.prompt.core
+        return f"{decoding}, core={digest(core)[:8]}" if core else decoding
 
     def release_model(self) -> None:
         """Make room for another model or process. It loads again when it is next used."""
@@ -103,7 +106,8 @@ class Workspace(WorkspaceFolder):
 
         if not tasks:
             return []
-        adapter, tasks = self.verified_adapter(version), [prompted(task, version) for task in tasks]
+        adapter = self.verified_adapter(version)
+        tasks = [prompted(task, version, self.settings.agent.prompt.core) for task in tasks]
 
         def answer(some: Sequence[Task]) -> list[Reply]:
             self.model.use(adapter)
