@@ -1,10 +1,16 @@
-"""Prompts and answers as tokens, exactly as a server would give them to the model."""
+"""Prompts and answers as tokens, the same in training, evaluation and serving.
+
+Users' text stays text: where it spells a control token, it can neither forge a turn nor end an answer.
+"""
 
 import json
-from collections.abc import Iterator
+import re
+import sys
+from collections.abc import Iterable
 from typing import Any
 
 from jinja2 import TemplateError
+from transformers.utils.chat_template_utils import encode_marked_chat, mark_control_tokens
 
 from ..core.errors import InputError
 from ..core.records import Message, Question, Text, as_messages
@@ -22,43 +28,45 @@ class ChatFormat:
         ]
         if not self.stops:
             raise InputError(f"{tokenizer.name_or_path}: no end-of-text token, so no answer could end.")
+        tokenizer.model_max_length = sys.maxsize  # It would warn of long text, which its users cut or refuse.
+        added = tokenizer.added_tokens_decoder
+        self._added = _any_of(token.content for token in added.values() if token.content.strip())
+        self._special = _any_of(token.content for token in added.values() if token.special)
+        spelt_stop = _any_of(added[token].content for token in self.stops if token in added)
+        self._final_stop = re.compile(rf"(?:{spelt_stop.pattern})\s*\Z")
 
     def prompt(self, question: Question) -> Tokens:
-        return self._encode_from_start(self.prompt_text(question))
+        tokens = self._apply_template(question, [], tokenize=True)
+        if self.tokenizer.chat_template:  # The template has placed the special tokens.
+            return tuple(tokens)
+        bos = self.tokenizer.bos_token_id
+        return (bos, *tokens) if self.tokenizer.encode("a")[0] == bos else tuple(tokens)
 
-    def guarded_prompt(self, question: Question) -> Tokens:
-        """As `prompt`, but text that spells a control token stays text, so a user cannot forge a turn."""
-        messages = [for_template(message) for message in as_messages(question.prompt)]
-        # transformers guards values alone, and templates write the keys of schemas and arguments too.
-        keys = "\0".join(_keys([messages, question.tools]))
-        for token in self.tokenizer.added_tokens_encoder:
-            if token.strip() and token in keys:
-                raise InputError(f"a key in the messages or tools spells the token {token}. Rename it.")
-        tokens = self._apply_template(
-            messages,
-            tools=question.tools,
-            chat_template=None if self.tokenizer.chat_template else _PLAIN_TEMPLATE,
-            add_generation_prompt=True,
-            sanitize_control_tokens=True,
-            return_dict=False,
-            tokenizer_kwargs={"verbose": False},
-        )
-        return self._with_opening(tuple(tokens))
+    guarded_prompt = prompt
 
-    def exchange(self, question: Question, answer: Text) -> tuple[Tokens, Tokens]:
-        """The prompt's tokens, and the answer's up to and with the token that ends it."""
+    def prompt_text(self, question: Question) -> str:
+        return self._apply_template(question, [], tokenize=False)
+
+    def answer(self, question: Question, answer: Text) -> Tokens:
+        """What the model writes after `prompt`, up to and with the token that ends it.
+
+        Added tokens that are not special, such as `<think>`, stay tokens: `text` spells them out.
+        """
+        turns = [for_template(turn) for turn in as_messages(answer, "assistant")]
+        for turn in turns:  # Many datasets close each answer with the stop token.
+            turn["content"] = self._final_stop.sub("", turn["content"])
+        marked = mark_control_tokens(_with_marked_keys(turns, self._special), self._special)
         prompt_text = self.prompt_text(question)
         if self.tokenizer.chat_template:
-            whole_text = self._render(question, as_messages(answer, "assistant"))
+            whole_text = self._apply_template(question, marked, tokenize=False)
         else:
-            whole_text = prompt_text + self._plain(answer)
-        prompt, whole = self._encode_from_start(prompt_text), self._encode_from_start(whole_text)
+            whole_text = prompt_text + "\n\n".join(turn["content"] for turn in marked)
+        encode = self._encode if marked == turns else self._encode_marked
+        prompt, whole = encode(prompt_text), encode(whole_text)
         if whole[: len(prompt)] == prompt:
-            tokens = whole[len(prompt) :]
-        else:
-            # A token spans the boundary. The model will be given the prompt alone, so split there.
-            tokens = self._encode(whole_text[shared_length(prompt_text, whole_text) :])
-        return prompt, self._ending_once(tokens)
+            return self._ending_once(whole[len(prompt) :])
+        # A token spans the boundary. The model will be given the prompt alone, so split there.
+        return self._ending_once(encode(whole_text[shared_length(prompt_text, whole_text) :]))
 
     def text(self, tokens: list[int]) -> str:
         return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
@@ -74,38 +82,32 @@ class ChatFormat:
             end -= 1
         return tokens[:end]
 
-    def prompt_text(self, question: Question) -> str:
-        return self._render(question, []) if self.tokenizer.chat_template else self._plain(question.prompt)
-
-    def _render(self, question: Question, answer: list[Message]) -> str:
-        messages = [for_template(message) for message in (*as_messages(question.prompt), *answer)]
-        return self._apply_template(
-            messages, tools=question.tools, add_generation_prompt=not answer, tokenize=False
-        )
-
-    def _apply_template(self, messages: list[Message], **options: Any) -> Any:
+    def _apply_template(self, question: Question, answer: list[Message], *, tokenize: bool) -> Any:
+        given = [[for_template(message) for message in as_messages(question.prompt)], question.tools]
+        messages, tools = keyed = _with_marked_keys(given, self._added)
         try:
-            return self.tokenizer.apply_chat_template(messages, **options)
+            return self.tokenizer.apply_chat_template(
+                [*messages, *answer],
+                tools=tools,
+                chat_template=None if self.tokenizer.chat_template else _PLAIN_TEMPLATE,
+                add_generation_prompt=not answer,
+                tokenize=tokenize,
+                # Only where needed: it lists the added tokens at each call, and some models have thousands.
+                sanitize_control_tokens=tokenize and mark_control_tokens(keyed, self._added) != given,
+                return_dict=False,
+            )
         except (TemplateError, TypeError, ValueError) as error:
-            raise InputError(
-                f"the model's chat template refuses {str(messages)[-200:]} ({error})."
-            ) from error
-
-    def _plain(self, text: Text) -> str:
-        return "\n\n".join(for_template(message)["content"] for message in as_messages(text))
+            shown = str([*messages, *answer])[-200:]
+            raise InputError(f"the model's chat template refuses {shown} ({error}).") from error
 
     def _encode(self, text: str) -> Tokens:
-        return tuple(self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        return tuple(self.tokenizer.encode(text, add_special_tokens=False))
 
-    def _encode_from_start(self, text: str) -> Tokens:
-        return self._with_opening(self._encode(text))
-
-    def _with_opening(self, tokens: Tokens) -> Tokens:
-        if self.tokenizer.chat_template:  # The template has placed the special tokens.
-            return tokens
-        bos = self.tokenizer.bos_token_id
-        wants_bos = self.tokenizer.encode("a")[0] == bos and tokens[:1] != (bos,)
-        return (bos, *tokens) if wants_bos else tokens
+    def _encode_marked(self, marked: str) -> Tokens:
+        try:
+            return tuple(encode_marked_chat(self.tokenizer, marked))
+        except ValueError as error:
+            raise InputError(f"the tokenizer cannot keep this text as text ({error}).") from error
 
 
 def for_template(message: Message) -> Message:
@@ -132,10 +134,14 @@ def _with_parsed_arguments(call: Any) -> Any:
         return call
 
 
-def _keys(value: Any) -> Iterator[str]:
+def _any_of(tokens: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)")
+
+
+def _with_marked_keys(value: Any, tokens: re.Pattern[str]) -> Any:
+    """transformers marks values alone, and templates write the keys of schemas and arguments too."""
     if isinstance(value, dict):
-        yield from value
-        yield from _keys(list(value.values()))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _keys(item)
+        return {
+            mark_control_tokens(key, tokens): _with_marked_keys(item, tokens) for key, item in value.items()
+        }
+    return [_with_marked_keys(item, tokens) for item in value] if isinstance(value, list) else value

@@ -40,9 +40,8 @@ def encode_pairs(
     dropped: Counter[str] = Counter()
     for number, pair in enumerate(pairs, start=1):
         try:
-            (prompt, chosen), (_, rejected) = (
-                chat.exchange(pair, side) for side in (pair.chosen, pair.rejected)
-            )
+            prompt = chat.prompt(pair)
+            chosen, rejected = (chat.answer(pair, side) for side in (pair.chosen, pair.rejected))
         except InputError as error:
             raise InputError(f"{pair.origin or f'pair {number}'}: {error}") from error
         room = max_length - len(prompt)
