@@ -1,7 +1,6 @@
 """Training on several devices, by running `verdigris train` under `accelerate launch`."""
 
 import os
-import socket
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -21,14 +20,12 @@ def needs_launch(settings: Settings) -> bool:
 
 def launch_training(settings: Settings, base: str, pairs: str, out: Path, blue: Path | None) -> None:
     plan = files("verdigris.configs") / "accelerate" / ("fsdp.yaml" if settings.train.sharded else "ddp.yaml")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     with TemporaryDirectory() as scratch:
         config = Path(scratch, "settings.yaml")
         config.write_text(yaml.safe_dump(settings.model_dump(mode="json", exclude={"tracking"})))
-        launch = {"config_file": plan, "num_processes": settings.train.processes, "main_process_port": port}
+        launch = {"config_file": plan, "num_processes": settings.train.processes}
         train = {"base": base, "pairs": pairs, "out": out, "blue": blue, "config": config}
-        command = [sys.executable, "-m", "accelerate.commands.launch", "--quiet", *_flags(launch)]
+        command = [sys.executable, "-m", "verdigris.training.one_machine", "--quiet", *_flags(launch)]
         command += ["--module", "verdigris.pipeline.cli", "train", *_flags(train)]
         if subprocess.run(command, check=False).returncode:
             raise VerdigrisError("training failed in one of the processes; its message is above.")

@@ -1,4 +1,4 @@
-# Each process holds a slice of every layer, for a model that is too large for one GPU. Launch it as ddp.yaml.
+# Each process holds a slice of every layer, for a model that is too large for one GPU. `train.sharded` chooses it.
 compute_environment: LOCAL_MACHINE
 distributed_type: FSDP
 fsdp_config:

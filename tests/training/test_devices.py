@@ -6,6 +6,7 @@ import sys
 from importlib.resources import files
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -56,22 +57,16 @@ def train_and_record(base, blue, out, precision="fp32"):
 
 
 @pytest.mark.parametrize("plan", ["ddp", "fsdp"])
-def test_two_processes_give_the_gradients_of_one(
-    plan, tiny_model, random_adapter, tmp_path, unused_port, monkeypatch
-):
+def test_two_processes_give_the_gradients_of_one(plan, tiny_model, random_adapter, tmp_path, monkeypatch):
     base = tiny_model()
     blue = random_adapter(base)
     monkeypatch.setenv("VERDIGRIS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")  # The same two CPU processes on any machine.
     config = files("verdigris.configs") / "accelerate" / f"{plan}.yaml"
-    launch = [
-        "-m",
-        "accelerate.commands.launch",
-        f"--config_file={config}",
-        f"--main_process_port={unused_port}",
-    ]
+    launch = ["-m", "verdigris.training.one_machine", f"--config_file={config}"]
     subprocess.run([sys.executable, *launch, __file__, base, blue, tmp_path], check=True, timeout=300)
-    assert json.loads((tmp_path / "processes.json").read_text()) == {"count": 2, "sharded": plan == "fsdp"}
+    expected = {"count": 2, "sharded": plan == "fsdp", "listening": [["127.0.0.1"]] * 2}
+    assert json.loads((tmp_path / "processes.json").read_text()) == expected
 
     monkeypatch.setenv("VERDIGRIS_CACHE", str(tmp_path / "other cache"))
     alone = train_and_record(base, blue, tmp_path / "one")
@@ -88,7 +83,12 @@ if __name__ == "__main__":
     )
     gradients = train_and_record(base, blue, folder / "two")
     train_and_record(base, blue, folder / "half", precision="fp16")
+    listening = [
+        sorted({each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN})
+        for process in (psutil.Process(), psutil.Process().parent())
+    ]
+    torch.distributed.barrier()
     if torch.distributed.get_rank() == 0:
         torch.save(gradients, folder / "gradients.pt")
         found = {"count": torch.distributed.get_world_size(), "sharded": torch.nn.Parameter not in kinds}
-        (folder / "processes.json").write_text(json.dumps(found))
+        (folder / "processes.json").write_text(json.dumps(found | {"listening": listening}))
