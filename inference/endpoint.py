@@ -3,10 +3,10 @@
 import asyncio
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import httpx
+from anyio.from_thread import start_blocking_portal
 
 from ..core.errors import InputError, VerdigrisError
 from ..core.progress import Advance, notice
@@ -30,16 +30,22 @@ class Endpoint:
         if self._url.scheme not in ("http", "https") or not self._url.host:
             raise InputError("--endpoint: expected an address such as http://127.0.0.1:8000/v1.")
         self._name = self._url.copy_with(userinfo=b"", query=None)
+        self._url = self._url.copy_with(path=f"{self._url.path.rstrip('/')}/chat/completions")
         self._model, self._settings = model, settings
+        key = os.environ.get(settings.api_key_variable, "").strip()
+        if not (key.isascii() and key.isprintable()):  # The HTTP client's own error would quote it.
+            raise InputError(f"{settings.api_key_variable}: the key holds a line break or other odd letter.")
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
         self._asks_logprobs = True
+        self._limit_name = "max_tokens"  # Some servers ignore its successor, and would then have no limit.
 
     def answer(
         self, questions: Sequence[Question], decoding: DecodingSettings, advance: Advance = lambda _: None
     ) -> list[Reply]:
         """Greedy replies, in order. A call that still fails after its retries is a reply that failed."""
-        # A thread of its own, since a notebook's thread already runs an event loop.
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, self._answer_all(questions, decoding, advance)).result()
+        # A thread of its own, since a notebook's already runs an event loop. Ctrl-C cancels its calls.
+        with start_blocking_portal() as portal:
+            return portal.call(self._answer_all, questions, decoding, advance)
 
     async def _answer_all(
         self, questions: Sequence[Question], decoding: DecodingSettings, advance: Advance
@@ -59,10 +65,8 @@ class Endpoint:
                     raise VerdigrisError(f"{self._name}: no call succeeded ({failures[0]}).")
                 advance(1)
 
-        key = os.environ.get(settings.api_key_variable, "").strip()
         async with httpx.AsyncClient(
-            base_url=self._url,
-            headers={"Authorization": f"Bearer {key}"} if key else {},
+            headers=self._headers,
             limits=httpx.Limits(
                 max_connections=settings.concurrency, max_keepalive_connections=settings.concurrency
             ),
@@ -87,7 +91,6 @@ class Endpoint:
         body = {
             "model": self._model,
             "messages": as_messages(question.prompt),
-            "max_tokens": decoding.max_new_tokens,
             "temperature": 0,
             **({"tools": question.tools} if question.tools else {}),
         }
@@ -97,7 +100,7 @@ class Endpoint:
             pause = 0.5 * 2**attempt
             try:
                 async with asyncio.timeout(self._settings.timeout_seconds):
-                    response = await self._post(client, body)
+                    response = await self._post(client, body, decoding.max_new_tokens)
             except (httpx.RequestError, TimeoutError) as error:
                 fault = f"{type(error).__name__} {error}".strip()
                 continue
@@ -115,22 +118,30 @@ class Endpoint:
                 pause = float(asked)
         return fault
 
-    async def _post(self, client: httpx.AsyncClient, body: dict[str, Any]) -> httpx.Response:
-        if self._asks_logprobs:
-            response = await client.post("chat/completions", json=body | {"logprobs": True})
-            if response.status_code not in (400, 422) or "logprobs" not in response.text:
-                return response
+    async def _post(self, client: httpx.AsyncClient, body: dict[str, Any], limit: int) -> httpx.Response:
+        """An option that the server refuses by name is dropped or renamed, for all later calls too."""
+        options = {self._limit_name: limit} | ({"logprobs": True} if self._asks_logprobs else {})
+        response = await client.post(self._url, json=body | options)
+        complaint = response.text if response.status_code in (400, 403, 422) else ""
+        if "logprobs" in options and "logprobs" in complaint:
             self._asks_logprobs = False
-        return await client.post("chat/completions", json=body)
+        elif "max_tokens" in options and "max_completion_tokens" in complaint:
+            self._limit_name = "max_completion_tokens"
+        else:
+            return response
+        return await self._post(client, body, limit)
 
 
 def _reply(response: httpx.Response) -> Reply | str:
     try:
         choice = response.json()["choices"][0]
+        message, ending = choice["message"], choice.get("finish_reason")
+        if ending in ("abort", "error"):  # vLLM's, beside part of an answer.
+            return f"the server ended an answer with {ending!r}"
         tokens: list[Any] = (choice.get("logprobs") or {}).get("content") or []
         return Reply(
-            text=choice["message"].get("content") or "",
-            finish_reason="length" if choice.get("finish_reason") in ("length", "content_filter") else "stop",
+            text=message.get("content") or message.get("refusal") or "",
+            finish_reason="length" if ending in ("length", "content_filter") else "stop",
             token_logprobs=tuple(token["logprob"] for token in tokens if token.get("logprob") is not None),
         )
     except (ValueError, LookupError, TypeError, AttributeError):

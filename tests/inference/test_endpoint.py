@@ -1,4 +1,5 @@
 import json
+import signal
 import threading
 import time
 from collections import Counter
@@ -28,7 +29,7 @@ def ask():
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                found = self.path == "/v1/chat/completions"
+                found = self.path == "/v1/chat/completions?api-version=1"
                 status, reply = (
                     respond(body["messages"][-1]["content"], body, self.headers) if found else (404, {})
                 )
@@ -39,7 +40,8 @@ def ask():
 
         servers.append(server := ThreadingHTTPServer(("127.0.0.1", 0), Handler))
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        endpoint = Endpoint(f"http://127.0.0.1:{server.server_port}/v1", "blue", EndpointSettings(**settings))
+        url = f"http://127.0.0.1:{server.server_port}/v1/?api-version=1"
+        endpoint = Endpoint(url, "blue", EndpointSettings(**settings))
         return endpoint.answer([Question(prompt=prompt) for prompt in prompts], DecodingSettings())
 
     yield ask
@@ -67,7 +69,7 @@ def test_passing_faults_are_retried_and_lasting_ones_count(ask):
     def respond(prompt, *_):
         calls[prompt] += 1
         if prompt == "slow" and calls[prompt] == 1:
-            time.sleep(3)
+            time.sleep(2.5)
         faults = {
             "down": (503, {}),
             "bad": (400, {}),
@@ -87,6 +89,48 @@ def test_a_server_without_logprobs_still_answers(ask):
         return refusal if "logprobs" in body else (200, {"choices": [{"message": {"content": "ok"}}]})
 
     assert [(reply.text, reply.token_logprobs) for reply in ask(respond, "ab")] == [("ok", ())] * 2
+
+
+def test_options_that_openai_refuses_are_dropped_or_renamed(ask):
+    def respond(prompt, body, headers):
+        if "logprobs" in body:
+            return 403, {"error": {"message": "You are not allowed to request logprobs from this model"}}
+        if "max_tokens" in body:
+            return 400, {"error": {"message": "Unsupported parameter. Use 'max_completion_tokens' instead."}}
+        return completion(str(body["max_completion_tokens"]))
+
+    assert [reply.text for reply in ask(respond, "abc")] == ["512"] * 3
+
+
+def test_an_aborted_answer_is_a_failed_call_and_a_refusal_is_an_answer(ask):
+    refusal = 200, {"choices": [{"message": {"content": None, "refusal": "No."}, "finish_reason": "stop"}]}
+    replies = ask(lambda prompt, *_: completion("4", "abort") if prompt == "a" else refusal, "ab")
+    assert [(reply.text, reply.finish_reason) for reply in replies] == [("", "error"), ("No.", "stop")]
+
+
+def test_ctrl_c_stops_the_calls(ask):
+    asked, release = [], threading.Event()
+
+    def respond(prompt, *_):
+        asked.append(prompt)
+        if len(asked) == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            release.wait(20)
+        return completion("ok")
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    with pytest.raises(KeyboardInterrupt):
+        ask(respond, "abc", concurrency=1)
+    signal.signal(signal.SIGINT, usual)
+    release.set()
+    assert asked == ["a"]
+
+
+def test_a_malformed_key_is_not_quoted(ask, monkeypatch):
+    monkeypatch.setenv("VERDIGRIS_API_KEY", "s3cret\nmore")
+    with pytest.raises(InputError, match="line break") as error:
+        ask(lambda *_: completion("ok"), "a")
+    assert "s3cret" not in str(error.value)
 
 
 def test_a_wrong_key_or_a_dead_server_is_an_error_and_not_a_bad_model(ask):
