@@ -1,5 +1,6 @@
 """An adapter on disk: a PEFT folder, and a manifest that ties it to its base. Nothing here imports torch."""
 
+import shutil
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -35,6 +36,12 @@ def adapter_hash(folder: Path) -> str:
 def read_lineage(folder: Path) -> Lineage | None:
     """None for an adapter that was trained elsewhere."""
     return read_record(folder / MANIFEST, Lineage) if (folder / MANIFEST).exists() else None
+
+
+def let_servers_read(config: Path) -> None:
+    """safetensors writes for the owner alone. This gives weights the mode of the `config` beside them."""
+    for file in config.parent.glob("*.safetensors"):
+        shutil.copymode(config, file)
 
 
 def require_replaceable(out: Path) -> None:

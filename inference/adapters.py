@@ -1,7 +1,7 @@
 """LoRA adapters on one frozen network: adding, loading, switching and saving them."""
 
 import warnings
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.errors import InputError
-from .adapter_files import CONFIG, WEIGHTS
+from .adapter_files import CONFIG, WEIGHTS, let_servers_read
 from .linear import linear
 
 _PEFT_PREFIX = "base_model.model."
@@ -69,9 +69,10 @@ class Adapters:
             config, weights = PeftConfig.from_pretrained(str(folder)), load_file(folder / WEIGHTS)
         except (OSError, ValueError, TypeError, SafetensorError) as error:
             raise InputError(f"{folder}: cannot read the adapter ({error}).") from error
-        if not isinstance(config, LoraConfig) or not _is_plain(config):
+        if not isinstance(config, LoraConfig) or not _is_plain(config, weights):
             raise InputError(
-                f"{folder / CONFIG}: only plain LoRA is supported, with no other trained weights."
+                f"{folder / CONFIG}: only plain LoRA on the layers' matrices is supported. "
+                "Merge it into its base with PEFT, and use that as the base."
             )
         try:
             self.add(name, replace(config, init_lora_weights=True, lora_dropout=0.0))
@@ -119,9 +120,15 @@ class Adapters:
             _PEFT_PREFIX + key: tensor.contiguous() for key, tensor in self.weights(name, values).items()
         }
         save_file(tensors, folder / WEIGHTS, metadata={"format": "pt"})
+        let_servers_read(folder / CONFIG)
 
 
-def _is_plain(config: LoraConfig) -> bool:
+def _is_plain(config: LoraConfig, weights: dict[str, Tensor]) -> bool:
+    """Our layers and our loss would pass over anything else, and so run another model than PEFT does."""
     changes_base = config.init_lora_weights not in (True, False, "gaussian", "eva", "orthogonal")
-    extras = (config.use_dora, config.lora_bias, config.modules_to_save, config.alora_invocation_tokens)
-    return config.bias == "none" and not changes_base and not any(extras) and not config.layer_replication
+    variants = [getattr(config, each.name) for each in fields(config) if each.metadata.get("is_lora_variant")]
+    extras = (config.lora_bias, config.modules_to_save, config.layer_replication, config.target_parameters)
+    others = [
+        key for key in weights if "lm_head." in key or not key.endswith(("lora_A.weight", "lora_B.weight"))
+    ]
+    return config.bias == "none" and not any((changes_base, *variants, *extras, others))

@@ -11,8 +11,7 @@ from torch import Tensor
 
 from ..core.records import FinishReason
 from ..core.settings.models import DecodingSettings
-from .decoders import PaddedDecoder
-from .joint_decoder import JoinableDecoder
+from .decoders import PackedDecoder, PaddedDecoder
 from .model import LocalModel
 from .prefix_tree import Tokens
 from .sampling import Choice, Sampling, choose
@@ -67,9 +66,10 @@ class Batch(Generic[RowT]):
         self._model = model
 
     @cached_property
-    def decoder(self) -> JoinableDecoder | PaddedDecoder:
+    def decoder(self) -> PackedDecoder | PaddedDecoder:
+        self._model.prepacking.make()
         prompts = [(*row.prompt, *(choice.token for choice in row.choices)) for row in self.rows]
-        kind = JoinableDecoder if self._model.packable else PaddedDecoder
+        kind = PackedDecoder if self._model.packable else PaddedDecoder
         return kind(self._model, prompts, max(row.tokens_left for row in self.rows))
 
     def last_tokens(self) -> tuple[Tensor, Tensor]:
@@ -106,9 +106,9 @@ def write_next_tokens(
 
 def _step(batches: Sequence[Batch[RowT]]) -> list[Tensor]:
     steps = [batch.last_tokens() for batch in batches]
-    joinable = [batch.decoder for batch in batches if isinstance(batch.decoder, JoinableDecoder)]
+    joinable = [batch.decoder for batch in batches if isinstance(batch.decoder, PackedDecoder)]
     if len(joinable) > 1:
-        orders, joined = JoinableDecoder.step_together(joinable, steps)
+        orders, joined = PackedDecoder.step_together(joinable, steps)
         logits = [joined]
     else:
         stepped = [batch.decoder.step(*step) for batch, step in zip(batches, steps, strict=True)]

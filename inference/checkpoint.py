@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from ..core.cache import cache_path
 from ..core.errors import InputError
-from ..core.files import write_text
+from ..core.files import is_disk_full, write_text
 from ..core.hashing import digest, path_digest
+from ..core.progress import counted, notice
 
 Format = Literal["plain", "awq", "compressed-tensors"]
 
@@ -27,35 +28,72 @@ class Checkpoint:
 
 def find_checkpoint(name: str) -> Checkpoint:
     """`name` is a folder, or a model on the Hugging Face hub."""
+    if Path(name).expanduser().is_dir():
+        name = str(Path(name).expanduser().resolve())
+    folder = local_folder(name) or _download(name)
+    return Checkpoint(name, folder, *inspect_folder(name, folder), _content_hash(folder))
+
+
+def local_folder(name: str) -> Path | None:
+    """None if it has yet to be fetched."""
     folder = Path(name).expanduser()
     if folder.is_file():
         raise InputError(f"{name}: this is a file. Give the folder that holds config.json and the weights.")
     if folder.is_dir():
-        folder = folder.resolve()
-        name = str(folder)
-    else:
-        folder = _download(name)
+        return folder.resolve()
+    pinned = _pinned(name)
+    return pinned if pinned and any(pinned.glob("*.safetensors")) else None
+
+
+def inspect_folder(name: str, folder: Path) -> tuple[Format, dict[str, Any]]:
+    """Its format and its config.json."""
     config = _read_config(name, folder)
     if not any(folder.glob("*.safetensors")):
         raise InputError(f"{name}: no .safetensors weights. Save the model again with save_pretrained.")
-    return Checkpoint(name, folder, _format(name, config), config, _content_hash(folder))
+    return weights_format(name, config), config
+
+
+def _pin(name: str) -> Path:
+    """The first whole download is kept to: a model that has changed on the hub is no longer BLUE's base."""
+    return cache_path("hub", digest(name))
+
+
+def _pinned(name: str) -> Path | None:
+    return Path(_pin(name).read_text(encoding="utf-8")) if _pin(name).exists() else None
 
 
 def _download(name: str) -> Path:
-    """The first whole download is kept to: a model that has changed on the hub is no longer BLUE's base."""
-    pin = cache_path("hub", digest(name))
-    if pin.exists() and (kept := Path(pin.read_text(encoding="utf-8"))).is_dir():
-        return kept
-    from httpx import HTTPError
     from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HFValidationError
+    from huggingface_hub.errors import GatedRepoError, HFValidationError, RepositoryNotFoundError
+    from huggingface_hub.utils import validate_repo_id  # pyright: ignore[reportPrivateImportUsage]
 
+    pinned = _pinned(name)  # The hub's cache names a snapshot by its commit.
     try:
-        folder = snapshot_download(name, allow_patterns=list(_MODEL_FILES), ignore_patterns=["*/*"])
-    except (HFValidationError, HTTPError, OSError) as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{name}: no such folder, and the hub did not give it ({cause})") from error
-    write_text(pin, folder)
+        validate_repo_id(name)
+        notice(f"Fetching {name} from the Hugging Face hub. This happens once.")
+        folder = snapshot_download(
+            name,
+            revision=pinned.name if pinned else None,
+            allow_patterns=list(_MODEL_FILES),
+            ignore_patterns=["*/*"],
+        )
+    except HFValidationError as error:
+        raise InputError(f"{name}: no such folder, and no hub name. Check the path.") from error
+    except GatedRepoError as error:
+        raise InputError(f"{name}: it is gated. Accept its terms on the hub, and set HF_TOKEN.") from error
+    except RepositoryNotFoundError as error:
+        raise InputError(
+            f"{name}: no such folder or hub model. Check the spelling, or set HF_TOKEN if it is private."
+        ) from error
+    except Exception as error:  # The hub, its HTTP client and its file store share no base class.
+        if is_disk_full(error):
+            raise
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"{name}: no such folder, and the hub did not give it ({cause}). Try again, or give a folder."
+        ) from error
+    inspect_folder(name, Path(folder))  # Offline, the hub's cache may have held only the tokenizer.
+    write_text(_pin(name), folder)
     return Path(folder)
 
 
@@ -71,7 +109,7 @@ def _read_config(name: str, folder: Path) -> dict[str, Any]:
     return config
 
 
-def _format(name: str, config: dict[str, Any]) -> Format:
+def weights_format(name: str, config: dict[str, Any]) -> Format:
     quantization = config.get("quantization_config")
     if not quantization:
         return "plain"
@@ -96,5 +134,6 @@ def _content_hash(folder: Path) -> str:
     ]
     known = cache_path("hashes", digest(stamps))
     if not known.exists():
-        write_text(known, digest({file.name: path_digest(file) for file in files}))
+        digests = {file.name: path_digest(file) for file in counted(files, "Hashing the model's files")}
+        write_text(known, digest(digests))
     return known.read_text()

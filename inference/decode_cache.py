@@ -123,11 +123,11 @@ def _attend(layer: Layer, query: Tensor, own: Tensor, shared: Tensor | None, mas
     _, rows, key_heads, columns, width = own.shape
     # Scores are taken in fp32: large ones differ by less than half precision can tell apart.
     grouped = (query.transpose(0, 1).float() * layer.scale).reshape(rows, key_heads, -1, width)
-    if has_flash(
-        query.device, query.dtype, width, None
-    ):  # These GPUs need no fp32 copy of the keys for that.
+    if has_flash(query.device, query.dtype, width, None):  # These GPUs need no fp32 copy of the keys.
         halves = query.transpose(0, 1).reshape(rows * key_heads, -1, width), own[0].flatten(0, 1).mT
         scores = torch.bmm(*halves, out_dtype=torch.float32).mul_(layer.scale).unflatten(0, (rows, key_heads))
+    elif query.is_cpu:
+        scores = (own[0].float() @ grouped.mT).mT.contiguous()  # BLAS would copy transposed keys.
     else:
         scores = grouped @ own[0].float().mT  # [rows, key heads, group, columns]
     if shared is not None:

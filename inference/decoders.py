@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .attention import Layer, Layout
 from .cuda_graphs import recording
 from .decode_cache import DecodeCache, FixedSteps, RowPrefill, SharedPrefill
 from .model import LocalModel
@@ -29,6 +30,19 @@ class _RecordedStep:
         self._tokens[: len(tokens)] = tokens
         self._graph.replay()
         return self._hidden[: len(tokens)]
+
+
+class _SideBySide:
+    """Runs of tokens in one row, each of which attends by a layout of its own."""
+
+    def __init__(self, layouts: Sequence[Layout], lengths: list[int]) -> None:
+        self._layouts, self._lengths = layouts, lengths
+
+    def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        runs = zip(*(states.split(self._lengths, dim=1) for states in (query, key, value)), strict=True)
+        return torch.cat(
+            [layout.attend(layer, *run) for layout, run in zip(self._layouts, runs, strict=True)]
+        )
 
 
 class PackedDecoder:
@@ -69,6 +83,23 @@ class PackedDecoder:
             hidden = self._recorded.run(tokens[order])
         self._cache.advance()
         return order, self._logits(hidden)
+
+    @staticmethod
+    def step_together(
+        decoders: Sequence["PackedDecoder"], steps: Sequence[tuple[Tensor, Tensor]]
+    ) -> tuple[list[Tensor], Tensor]:
+        """As each one's `step`, with the logits joined. The weights, which cost the most, are read once."""
+        caches = [decoder._cache for decoder in decoders]
+        orders = [cache.retire(finished) for cache, (_, finished) in zip(caches, steps, strict=True)]
+        hidden = decoders[0]._model.hidden_states(
+            torch.cat([tokens[order] for (tokens, _), order in zip(steps, orders, strict=True)]),
+            torch.cat([cache.positions for cache in caches]),
+            _SideBySide(caches, [len(order) for order in orders]),
+        )
+        for decoder in decoders:
+            decoder._cache.advance()
+            decoder._recorded = None  # A CUDA graph counts its own steps, and has missed this one.
+        return orders, decoders[0]._logits(hidden)
 
     def _logits(self, hidden: Tensor) -> Tensor:
         logits, cap = self._model.network.lm_head(hidden), self._model.logit_cap

@@ -20,7 +20,7 @@ def plain_weights(checkpoint: Checkpoint, device: str = "cpu") -> Path:
         return checkpoint.folder
 
     def make(folder: Path) -> None:
-        notice("Dequantizing to fp16.")
+        notice("Dequantizing to fp16. A large model takes a few minutes.")
         try:
             # The converter draws several progress bars of its own, terminal or not.
             with redirect_stderr(io.StringIO()):

@@ -51,9 +51,10 @@ def load_embedder(name: str) -> Embedder:
 def _torch_encoder(name: str) -> _Encoder:
     import torch
     from transformers import AutoModel, AutoTokenizer
-    from transformers.utils import logging
 
-    logging.disable_progress_bar()
+    from .loading import hide_transformers_bars
+
+    hide_transformers_bars()
     tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     model: Any = AutoModel.from_pretrained(name, trust_remote_code=False, use_kernels=False).eval()
 

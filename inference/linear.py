@@ -14,12 +14,19 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cp
 # Each row length makes new kernels, and by default oneDNN keeps 1,024 of them. One pass needs about 30.
 os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "48")
 
+_MOST_PREPACKED_BYTES = 2**31
+_USUAL_ROWS = 64
+
 _PLAIN_RMS_NORMS = {"LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm"}
+
+
+def _suits_onednn(x: Tensor) -> bool:
+    return _HAS_ONEDNN and bool(torch.backends.mkldnn.enabled) and x.is_cpu and x.dtype == torch.float32
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x @ weight.T + bias, outside autograd."""
-    if _HAS_ONEDNN and torch.backends.mkldnn.enabled and x.is_cpu and x.dtype == torch.float32:
+    if _suits_onednn(x):
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")  # pyright: ignore
     return nn.functional.linear(x, weight, bias)
 
@@ -54,8 +61,30 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 class FrozenLinear(nn.Linear):
+    prepacked: Tensor | None = None
+
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+        if self.prepacked is None or torch.is_grad_enabled():
+            return linear(input, self.weight, self.bias)
+        return product(input, self.prepacked, self.bias)
+
+
+class Prepacking:
+    """Copies of the weights in oneDNN's own order, which it otherwise makes anew in every product."""
+
+    def __init__(self, network: nn.Module) -> None:
+        linears = [module for module in network.modules() if isinstance(module, FrozenLinear)]
+        fits = sum(each.weight.nbytes for each in linears) <= _MOST_PREPACKED_BYTES
+        self._linears = linears if fits else []
+
+    def make(self) -> None:
+        for each in self._linears:
+            if each.prepacked is None and _suits_onednn(each.weight):
+                each.prepacked = torch.ops.mkldnn._reorder_linear_weight(each.weight, _USUAL_ROWS)  # pyright: ignore
+
+    def drop(self) -> None:
+        for each in self._linears:
+            each.prepacked = None
 
 
 class _FusedRMSNorm(nn.Module):

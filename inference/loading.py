@@ -8,27 +8,35 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from ..core.errors import InputError
+from ..core.progress import progress_bar
 from ..core.settings.models import ModelSettings
 from .checkpoint import Checkpoint
 from .dequantize import plain_weights
 from .precision import choose_device, choose_dtype
 
 
+def hide_transformers_bars() -> None:
+    """It draws them with no terminal too. Its own switch would also hide those of the hub's downloads."""
+    logging.set_tqdm_hook(lambda make, given, named: make(*given, **named | {"disable": True}))
+
+
 def load_network(checkpoint: Checkpoint, settings: ModelSettings, device: torch.device | None = None) -> Any:
     """A frozen causal language model."""
-    logging.disable_progress_bar()
+    hide_transformers_bars()
     torch.cuda.empty_cache()  # Weights that settle in an earlier model's cached blocks would pin them all.
+    weights = plain_weights(checkpoint)
     try:
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
-            plain_weights(checkpoint),
-            dtype=choose_dtype(settings),
-            device_map=device or choose_device(settings),
-            trust_remote_code=False,
-            use_kernels=False,  # On a GPU, transformers would download compiled code from the hub and run it.
-            use_safetensors=True,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,  # Reported below, with the missing ones.
-        )
+        with progress_bar("Loading the model"):
+            loaded: Any = AutoModelForCausalLM.from_pretrained(
+                weights,
+                dtype=choose_dtype(settings),
+                device_map=device or choose_device(settings),
+                trust_remote_code=False,
+                use_kernels=False,  # On a GPU, transformers would fetch compiled code from the hub.
+                use_safetensors=True,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,  # Reported below, with the missing ones.
+            )
     except (OSError, ValueError, SafetensorError) as error:
         raise InputError(
             f"{checkpoint.name}: cannot load it as a causal language model ({str(error).splitlines()[0]})"

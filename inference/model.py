@@ -13,7 +13,7 @@ from .adapters import Adapters
 from .attention import IMPLEMENTATION, Layout, is_packable
 from .chat import ChatFormat
 from .checkpoint import Checkpoint
-from .linear import use_fast_linears
+from .linear import Prepacking, use_fast_linears
 from .loading import load_network, load_tokenizer
 
 
@@ -35,6 +35,7 @@ class LocalModel:
         if self.packable:
             self.network.set_attn_implementation(IMPLEMENTATION)
         use_fast_linears(self.network)
+        self.prepacking = Prepacking(self.network)
 
     @property
     def device(self) -> torch.device:

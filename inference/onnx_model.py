@@ -19,8 +19,8 @@ def model_file(name: str, file: str) -> Path | None:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from huggingface_hub.errors import EntryNotFoundError
 
-    if isinstance(cached := try_to_load_from_cache(name, file), str):
-        return Path(cached)
+    if (cached := try_to_load_from_cache(name, file)) is not None:
+        return Path(cached) if isinstance(cached, str) else None  # The cache also knows what is absent.
     try:
         return Path(hf_hub_download(name, file))
     except EntryNotFoundError:

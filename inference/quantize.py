@@ -48,41 +48,43 @@ def base_checkpoint(settings: ModelSettings) -> Checkpoint:
     )
 
 
-def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
-    """Write 4-bit GEMM weights to `out`, with scales fitted to the activations on `texts`."""
+def require_awq() -> None:
     if not awq_is_installed():
         raise InputError('AWQ needs autoawq. Install Verdigris with its "awq" extra.')
-    import torch
 
-    with warnings.catch_warnings(record=True):  # autoawq announces its own deprecation on import.
-        from awq import AutoAWQForCausalLM
-        from awq.models.auto import AWQ_CAUSAL_LM_MODEL_MAP
 
-    from .linear import use_fast_linears
+def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
+    """Write 4-bit GEMM weights to `out`, with scales fitted to the activations on `texts`."""
+    require_awq()
+    from .dequantize import forget_plain_weights
     from .loading import load_tokenizer
 
-    if source.config["model_type"] not in AWQ_CAUSAL_LM_MODEL_MAP:
-        raise InputError(f"{source.name}: autoawq cannot quantize {source.config['model_type']} models.")
     tokenizer = load_tokenizer(source)
-    tokens = tokenizer.encode("\n\n".join(texts), verbose=False)[
-        : _BLOCK_TOKENS * (128 if torch.cuda.is_available() else 16)
-    ]
-    blocks = [tokens[start : start + _BLOCK_TOKENS] for start in range(0, len(tokens), _BLOCK_TOKENS)]
-    probe = torch.tensor([tokenizer.encode(_PROBE)])
+    probe = tokenizer.encode(_PROBE, return_tensors="pt")
     before = _predictions(source, probe)
+    _write_quantized(source, tokenizer, texts, out)
+    result = find_checkpoint(str(out))
+    divergence = (before.exp() * (before - _predictions(result, probe))).sum(dim=-1).mean().item()
+    if not divergence <= _MOST_DIVERGENCE:
+        forget_plain_weights(result)
+        raise VerdigrisError(
+            f"{source.name}: quantizing moved its predictions by {divergence:.2f} nats a token, so the "
+            "result was discarded. Use the plain model."
+        )
 
-    dtype = "float16" if torch.cuda.is_available() else "float32"
-    model: Any = AutoAWQForCausalLM.from_pretrained(
-        str(source.folder), torch_dtype=dtype, trust_remote_code=False
-    )
-    use_fast_linears(model.model.requires_grad_(False))
-    recipe = {"w_bit": 4, "q_group_size": _group_size(source, model.model), "version": "GEMM"}
+
+def _write_quantized(source: Checkpoint, tokenizer: Any, texts: Sequence[str], out: Path) -> None:
+    import torch
+
+    on_gpu = torch.cuda.is_available()  # autoawq takes each layer there, whatever our settings say.
+    model = _for_autoawq(source, ModelSettings(device="cpu", precision="fp16" if on_gpu else "fp32"))
+    tokens = tokenizer.encode("\n\n".join(texts), verbose=False)[: _BLOCK_TOKENS * (128 if on_gpu else 16)]
     gc.freeze()  # autoawq collects garbage after every matrix, and each pass would walk all of torch.
     try:
         model.quantize(
             tokenizer,
-            quant_config=recipe,
-            calib_data=blocks,
+            quant_config={"w_bit": 4, "q_group_size": _group_size(source, model.model), "version": "GEMM"},
+            calib_data=[tokens[at : at + _BLOCK_TOKENS] for at in range(0, len(tokens), _BLOCK_TOKENS)],
             max_calib_seq_len=_BLOCK_TOKENS,
             apply_clip=False,
             quantizer_cls=_careful_quantizer(),
@@ -91,18 +93,28 @@ def quantize_awq(source: Checkpoint, out: Path, texts: Sequence[str]) -> None:
         gc.unfreeze()
     config = model.model.half().config
     config.dtype = torch.float16
-    config.use_cache = model.model.generation_config.use_cache = True  # autoawq turned it off to calibrate.
+    config.use_cache = model.model.generation_config.use_cache = True
     model.save_quantized(str(out))
     tokenizer.save_pretrained(out)
-    del model
 
-    after = _predictions(find_checkpoint(str(out)), probe)
-    divergence = (before.exp() * (before - after)).sum(dim=-1).mean().item()
-    if not divergence <= _MOST_DIVERGENCE:
-        raise VerdigrisError(
-            f"{source.name}: quantizing moved its predictions by {divergence:.2f} nats a token, so the "
-            "result was discarded. Use the plain model."
-        )
+
+def _for_autoawq(source: Checkpoint, settings: ModelSettings) -> Any:
+    """Loaded by us: autoawq's loader lets transformers fetch kernels from the hub."""
+    with warnings.catch_warnings(record=True):  # autoawq announces its own deprecation on import.
+        from awq.models.auto import AWQ_CAUSAL_LM_MODEL_MAP
+
+    from .linear import use_fast_linears
+    from .loading import load_network
+
+    if (kind := source.config["model_type"]) not in AWQ_CAUSAL_LM_MODEL_MAP:
+        raise InputError(f"{source.name}: autoawq cannot quantize {kind} models.")
+    network = load_network(source, settings)
+    network.config.use_cache = False  # Calibration runs each layer many times on the same tokens.
+    use_fast_linears(network)
+    wrapper: Any = AWQ_CAUSAL_LM_MODEL_MAP[kind]
+    return wrapper(
+        network, kind, is_quantized=False, config=network.config, quant_config=None, processor=None
+    )
 
 
 def _careful_quantizer() -> type:

@@ -8,6 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+# As in vLLM, anything lower is greedy. Dividing by far less would give NaN.
+_LEAST_TEMPERATURE = 1e-5
+
 
 class Sampling(NamedTuple):
     temperature: float = 0.0
@@ -40,7 +43,7 @@ def choose(logits: Tensor, samplings: Sequence[Sampling], draws: Tensor) -> list
 def _choose_alike(logits: Tensor, sampling: Sampling, draws: Tensor) -> list[Choice]:
     best, tokens = logits.max(dim=-1, keepdim=True)
     logits -= best
-    if sampling.temperature > 0:
+    if sampling.temperature >= _LEAST_TEMPERATURE:
         weights = (logits / sampling.temperature).exp_()
         if sampling.top_p < 1:
             _keep_nucleus(weights, sampling.top_p)

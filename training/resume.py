@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor, distribute_tensor
 
 from ..core.files import staged
+from ..core.progress import notice
 from .devices import Devices
 from .stepper import Stepper
 
@@ -55,8 +56,7 @@ class ResumeFile:
     @torch.no_grad()
     def restore(self) -> Progress:
         """A fresh start, unless the file was saved by a run of the same model, pairs and settings."""
-        has_file = self._devices.rank == 0 and self._path.exists()
-        state = self._devices.from_first(torch.load(self._path, weights_only=True) if has_file else {})
+        state = self._devices.from_first(self._read() if self._devices.rank == 0 else {})
         if state.get("run_key") != self._run_key:
             return Progress()
         for name, parameter in self._parameters.items():
@@ -67,3 +67,12 @@ class ResumeFile:
             }
         self._stepper.scaler.load_state_dict(state["scaler"])
         return Progress(**state["progress"])
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            return torch.load(self._path, weights_only=True)
+        except FileNotFoundError:
+            return {}
+        except Exception:  # A damaged archive or pickle can raise nearly anything.
+            notice(f"{self._path} cannot be read, so training starts afresh.")
+            return {}

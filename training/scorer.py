@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from ..inference.attention import TreeLayout
@@ -30,6 +30,12 @@ def _lean_mlp(mlp: Any, x: Tensor) -> Any:
     if not torch.is_grad_enabled():
         return narrow(*wide)
     return checkpoint(narrow, *wide, use_reentrant=False, preserve_rng_state=False)
+
+
+def _keeping_attention() -> Any:
+    """In a long row on a CPU, attention is nearly half of a layer's work, and its output is small."""
+    attention: Any = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    return create_selective_checkpoint_contexts([attention.default])
 
 
 class Scorer(nn.Module):
@@ -110,7 +116,10 @@ class Scorer(nn.Module):
         kept = len(self.layers)
         if torch.is_grad_enabled():
             kept = kept_layers(kept, self.token_budget, tokens, self.model.device)
+        recompute = partial(checkpoint, use_reentrant=False)
+        if self.model.device.type == "cpu":
+            recompute = partial(recompute, context_fn=_keeping_attention)
         for number, layer in enumerate(reversed(self.layers)):
             # The layer's own flag alone: `train()` would also turn on dropout below it.
             layer.training = layer.gradient_checkpointing = number >= kept
-            layer._gradient_checkpointing_func = partial(checkpoint, use_reentrant=False)  # pyright: ignore
+            layer._gradient_checkpointing_func = recompute  # pyright: ignore

@@ -119,9 +119,7 @@ class Stepper:
             try:
                 return work()
             except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(
-                    error
-                ):
+                if not (isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)):
                     raise
                 # One process cannot start again alone: the others are waiting inside the same pass.
                 if self._scorer.token_budget == 1 or self._devices.count > 1:

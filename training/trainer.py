@@ -60,6 +60,7 @@ def train(
     )
 
     devices = Devices(model.settings)
+    model.prepacking.drop()
     torch.cuda.empty_cache()  # GREEN's weights would settle in generation's cached blocks, and pin them.
     start_green(model, settings, blue, seed)
     try:
@@ -77,6 +78,7 @@ def train(
         devices.from_first(None)
     finally:
         model.adapters.remove(_GREEN)
+        model.network.eval()  # A layer that is left set to recompute would generate with no cache.
     return report
 
 
@@ -183,6 +185,7 @@ def _resume_path(out: Path) -> Path:
 
 
 def _save(model: LocalModel, progress: Progress, lineage: Lineage, report: TrainingReport, out: Path) -> None:
+    require_replaceable(out)  # Again, since hours may have passed.
     with staged(out) as draft:
         model.adapters.save(_GREEN, progress.best_weights, draft, lineage.base)
         write_record(draft / MANIFEST, lineage)

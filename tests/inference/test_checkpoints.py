@@ -1,8 +1,11 @@
 import json
 import shutil
+from types import SimpleNamespace
 
+import huggingface_hub
 import pytest
 import torch
+from huggingface_hub import errors
 from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
@@ -145,3 +148,49 @@ def test_the_hash_follows_content_and_not_place(copy, tiny_model):
     assert find_checkpoint(str(copy)).hash == original
     edit_weights(copy, lambda weights: weights[f"{DOWN}.weight"].neg_())
     assert find_checkpoint(str(copy)).hash != original
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """In place of the hub: `gives` is a snapshot's folder or an error, and `asked` has the revisions."""
+    state = SimpleNamespace(gives=None, asked=[])
+
+    def download(_name, revision, **_):
+        state.asked.append(revision)
+        if isinstance(state.gives, Exception):
+            raise state.gives
+        return str(state.gives)
+
+    monkeypatch.setenv("VERDIGRIS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    return state
+
+
+def test_a_hub_name_keeps_to_its_first_whole_download(hub, copy, tiny_model):
+    hub.gives = shutil.copytree(copy, copy.with_name("part"), ignore=shutil.ignore_patterns("*.safetensors"))
+    with pytest.raises(InputError, match=r"no \.safetensors"):
+        find_checkpoint("some/model")
+    hub.gives = copy
+    assert find_checkpoint("some/model") == find_checkpoint("some/model")
+    shutil.rmtree(copy)
+    hub.gives = tiny_model()
+    find_checkpoint("some/model")
+    assert hub.asked == [None, None, copy.name]
+
+
+def test_the_hubs_errors_name_their_way_out(hub):
+    response = SimpleNamespace(headers={}, request=None)
+    for hub.gives, advice in [
+        (errors.GatedRepoError("403", response=response), "Accept its terms"),
+        (errors.RepositoryNotFoundError("401", response=response), "Check the spelling"),
+        (errors.LocalEntryNotFoundError("offline"), "Try again"),
+        (errors.HTTPError("cut off"), "Try again"),
+    ]:
+        with pytest.raises(InputError, match=advice):
+            find_checkpoint("some/model")
+
+
+@needs_awq
+def test_quantizing_loads_no_kernels_from_the_hub(tiny_model):
+    wrapper = quantize._for_autoawq(find_checkpoint(str(tiny_model())), ModelSettings(device="cpu"))
+    assert not wrapper.model.use_kernels

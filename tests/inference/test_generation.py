@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 import torch
+from peft import BdLoraConfig, LoraConfig, get_peft_model
 from transformers import TopPLogitsWarper
 
 from verdigris.core.errors import InputError, VerdigrisError
@@ -102,6 +103,39 @@ def test_an_adapter_of_another_shape_is_refused_and_leaves_the_model_usable(tiny
         with pytest.raises(InputError, match="does not fit this base"):
             model.use(random_adapter(other))
     assert generate(model, QUESTIONS, settings) == before
+
+
+@pytest.mark.parametrize(
+    ("options", "is_plain"),
+    [
+        ({"use_rslora": True, "rank_pattern": {"q_proj": 2}, "alpha_pattern": {"v_proj": 64}}, True),
+        ({"use_dora": True}, False),
+        ({"modules_to_save": ["norm"]}, False),
+        ({"target_modules": ["q_proj", "lm_head"]}, False),
+        ({"target_modules": ["q_proj", "embed_tokens"]}, False),
+        ({"use_bdlora": BdLoraConfig(["q_proj"], ["v_proj"], nblocks=2)}, False),
+    ],
+)
+def test_other_peoples_adapters_run_as_in_peft_or_are_refused(
+    options, is_plain, tiny_model, load, load_plain, tmp_path
+):
+    config = LoraConfig(
+        **{"r": 4, "target_modules": ["q_proj", "v_proj"], "init_lora_weights": False} | options
+    )
+    oracle, model = get_peft_model(load_plain(tiny_model()), config), load(tiny_model())
+    oracle.save_pretrained(tmp_path, save_embedding_layers=False)
+    if not is_plain:
+        with pytest.raises(InputError, match="only plain LoRA"):
+            model.use(tmp_path)
+        return
+    model.use(tmp_path)
+    (reply,) = generate(model, QUESTIONS[:1], DecodingSettings(max_new_tokens=1))
+    logits = oracle(input_ids=torch.tensor([model.chat.prompt(QUESTIONS[0])])).logits[0, -1]
+    assert reply.token_logprobs[0] == pytest.approx(logits.log_softmax(-1).max().item(), abs=2e-4)
+
+
+def test_a_temperature_next_to_zero_is_greedy():
+    assert choose(torch.tensor([[0.0, 2.0, 1.0]]), [Sampling(1e-60)], torch.tensor([[0.5]]))[0].token == 1
 
 
 def test_decoding_in_half_precision_tells_large_scores_apart():

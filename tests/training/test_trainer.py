@@ -7,8 +7,9 @@ from torch.testing import assert_close
 
 from verdigris.core.errors import InputError, VerdigrisError
 from verdigris.core.records import Pair
-from verdigris.core.settings.models import TrainSettings
-from verdigris.inference.adapter_files import WEIGHTS, adapter_hash, read_lineage
+from verdigris.core.settings.models import DecodingSettings, TrainSettings
+from verdigris.inference.adapter_files import CONFIG, WEIGHTS, adapter_hash, read_lineage
+from verdigris.inference.generation import generate
 from verdigris.training.examples import encode_pairs, split_development
 from verdigris.training.loss import pair_losses
 from verdigris.training.scorer import Scorer
@@ -172,6 +173,24 @@ def test_a_folder_with_other_files_is_never_replaced(tiny_model, load, pairs, tm
     with pytest.raises(InputError, match=r"notes\.txt, which would be lost"):
         train(model, pairs, tmp_path / "green", QUICK)
     assert (tmp_path / "green" / "notes.txt").read_text() == "mine"
+
+
+def test_the_model_answers_as_before_once_training_has_recomputed_layers(tiny_model, load, pairs, tmp_path):
+    model, decoding = load(tiny_model("granite")), DecodingSettings(max_new_tokens=5)
+    before = generate(model, pairs, decoding)
+    train(model, pairs[:2], tmp_path / "green", QUICK.model_copy(update={"micro_batch_tokens": 8}))
+    assert generate(model, pairs, decoding) == before
+
+
+def test_a_damaged_checkpoint_is_a_fresh_start(tiny_model, load, pairs, tmp_path, capsys):
+    (tmp_path / "green.resume").write_bytes(b"PK cut short")
+    train(load(tiny_model()), pairs[:2], tmp_path / "green", QUICK)
+    assert "starts afresh" in capsys.readouterr().err
+
+
+def test_a_server_may_read_the_weights_as_it_may_their_config(tiny_model, load, pairs, tmp_path):
+    train(load(tiny_model()), pairs[:2], tmp_path, QUICK)
+    assert (tmp_path / WEIGHTS).stat().st_mode == (tmp_path / CONFIG).stat().st_mode
 
 
 def test_adapter_is_refused_by_another_base(tiny_model, load, pairs, tmp_path):
