@@ -27,16 +27,12 @@ def collect_answers(
     """Every answer that was given, right or wrong. `follow_up` picks more tasks from the first answers."""
     log: list[CheckedInteraction] = []
 
+    def record(asked: Sequence[Task], replies: Sequence[Reply], suffix: str) -> None:
+        answers = zip(asked, replies, strict=True)
+        log.extend(check([Interaction.of(t, reply, id=t.id + suffix, model=model) for t, reply in answers]))
+
     def attempt(asked: Sequence[Task], suffix: str, label: str, temperature: float = 0.0) -> None:
-        replies = ask(asked, label, temperature)
-        log.extend(
-            check(
-                [
-                    Interaction.of(t, r, id=t.id + suffix, model=model)
-                    for t, r in zip(asked, replies, strict=True)
-                ]
-            )
-        )
+        record(asked, ask(asked, label, temperature), suffix)
 
     def unsolved() -> list[Task]:
         """Neutral askings of the problems that have a mistake, and no right answer to set against it."""
@@ -60,7 +56,13 @@ def collect_answers(
             for item in reversed(log)
             if item.verdict.status == "contradiction"
         }
-        attempt([_with_evidence(task, evidence[task.problem]) for task in unsolved()], "/retry", "Retrying")
+        hinted = [_with_evidence(task, evidence[task.problem]) for task in unsolved()]
+        # With no reference, checks work from the prompt, and would take the hint for part of the question.
+        logged = [
+            retry if task.reference else retry.model_copy(update={"prompt": task.prompt})
+            for task, retry in zip(unsolved(), hinted, strict=True)
+        ]
+        record(logged, ask(hinted, "Retrying"), "/retry")
         log.extend(_mended(unsolved(), log, check))
     return log
 

@@ -20,15 +20,16 @@ _FIELDS_EXAMPLE = """\
 #   support: {w_e: 0.5, w_c: 0.4, w_k: 0.1, penalty: 2}"""
 
 
-def write_template(path: Path, base: str | None, logs: Sequence[str]) -> None:
+def write_template(path: Path, base: str | None, logs: Sequence[str], checks: Sequence[str]) -> None:
     if path.exists():
         raise InputError(f"{path}: already exists, and would be lost. Edit it, or choose another with --out.")
-    sources = ["logs"] if logs else ["arithmetic", "python_expressions"]
+    own = {"source": "logs"} | ({"all_prompts": True} if checks else {})
     chosen = {
         "workspace": str(Settings().workspace),
         "model": {"base": base or Settings().model.base},
         "logs": {"paths": list(logs)},
-        "suites": [{"source": source} for source in sources],
+        "suites": [own] if logs else [{"source": "arithmetic"}, {"source": "python_expressions"}],
+        "checks": {"custom": list(checks)} if checks else {},
     }
     write_text(path, _HEADER + "\n".join(_lines(Settings, chosen, "")) + "\n")
 

@@ -36,6 +36,11 @@ class TrafficSettings(Section):
     repairs: int = Field(
         default=200, ge=0, description="Most failed live prompts that a cycle seeks a right answer to."
     )
+    calls_per_cycle: int = Field(
+        default=50_000,
+        ge=1,
+        description="Most stored calls that a cycle checks: the latest, and older ones with feedback.",
+    )
 
 
 class Settings(Section):
@@ -89,9 +94,7 @@ class Settings(Section):
             if parts.scheme not in ("postgresql", "postgres", "postgresql+psycopg"):
                 raise ValueError("expected a URL such as postgresql://verdigris@127.0.0.1/verdigris.")
             if parts.password or "password" in parse_qs(parts.query):
-                raise ValueError(
-                    "settings are copied to MLflow. Put the password in PGPASSWORD or ~/.pgpass."
-                )
+                raise ValueError("settings files get shared. Put the password in PGPASSWORD or ~/.pgpass.")
             _ = parts.port  # Raises if it is no number.
         return url
 

@@ -13,6 +13,10 @@ class SuiteSettings(Section):
         description="arithmetic, python_expressions, logs (your own), a file or a hub name.",
     )
     field: str | None = Field(default=None, description="Replaces the field of the suite's tasks.")
+    all_prompts: bool = Field(
+        default=False,
+        description="With logs, also take prompts with no reference or tests, for checks.custom to judge.",
+    )
     instruction: str | None = Field(
         default=None, description="System prompt; generated suites have one of their own."
     )
@@ -42,9 +46,11 @@ class SuiteSettings(Section):
         return {"collect": 0} | given if isinstance(given, dict) and given.get("held_out") else given
 
     @model_validator(mode="after")
-    def _held_out_is_possible(self) -> Self:
+    def _is_possible(self) -> Self:
         if self.held_out and self.collect:
             raise ValueError("a held_out suite is never trained on. Remove its collect.")
+        if self.all_prompts and self.source != "logs":
+            raise ValueError('all_prompts is for the source "logs". Any other gives all its tasks.')
         return self
 
 

@@ -88,8 +88,9 @@ class Suites:
         if not self.tasks("evaluation"):
             where = "" if self._field == "general" else f" in {self._field}"
             raise InputError(
-                f"suites: no problems to judge on{where}. Add a suite with evaluation problems; "
-                'the source "logs" needs records that have a reference, tests or a JSON Schema.'
+                f"suites: no problems to judge on{where}. Add a suite with evaluation problems. The source "
+                '"logs" takes records that have a reference, tests or a JSON Schema; if a check of your own '
+                "judges the others, give the suite `all_prompts: true`."
             )
 
     def traffic(self, cycle: int) -> Iterator[Task]:
@@ -151,7 +152,7 @@ class Suites:
             return self._read(suite.source)
         logs = self._settings.logs
         records = read_interactions(logs.paths, logs, SetAside(), self._settings.fields)
-        return map(_task_of, filter(_is_checkable, records))
+        return (_task_of(record) for record in records if suite.all_prompts or _is_checkable(record))
 
 
 def _require_source(suite: SuiteSettings, settings: Settings) -> None:

@@ -11,14 +11,17 @@ from .options import AsJson, Config, Overrides, Specialist, workspace_from
 def init(
     model: Annotated[str | None, Option(help="Hub name or folder of your model.")] = None,
     logs: Annotated[list[str] | None, Option(help="Your logs: a file, glob or folder.")] = None,
+    check: Annotated[list[str] | None, Option(help="A check of your own, as file.py:function.")] = None,
     out: Annotated[Path, Option(help="The file to write.")] = Path("verdigris.yaml"),
 ) -> None:
     """Write a commented configuration for your own model and logs."""
     from ...core.progress import notice
+    from ...core.settings.loading import DEFAULT_FILE
     from ..template import write_template
 
-    write_template(out, model, logs or ())
-    notice(f"Wrote {out}. Look it over, then run `verdigris cycle --config {out}`.")
+    write_template(out, model, logs or (), check or ())
+    config = "" if out == DEFAULT_FILE else f" --config {out}"
+    notice(f"Wrote {out}. Look it over, then run `verdigris doctor{config}` and `verdigris cycle{config}`.")
 
 
 def status(

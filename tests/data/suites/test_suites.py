@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from verdigris.core.errors import InputError
 from verdigris.core.records import Reply, Task
 from verdigris.core.settings.checks import CheckSettings
 from verdigris.core.settings.root import Settings
@@ -147,3 +148,25 @@ def test_a_one_line_answer_is_mended_when_the_hint_is_ignored(stubborn, mended):
     right = [item.interaction for item in log if item.verdict.status == "passed"]
     assert [(each.response, each.model) for each in right] == ([(mended, None)] if mended else [])
     assert len(log) == 2 + len(right)
+
+
+def test_a_check_of_the_users_own_judges_logged_prompts_and_never_sees_a_hint(tmp_path):
+    (tmp_path / "rule.py").write_text(
+        "def shouts(answer):\n    return answer.response == answer.prompt.upper()\n"
+    )
+    log = tmp_path / "log.jsonl"
+    log.write_text("".join(json.dumps({"prompt": f"box {n}", "response": "no"}) + "\n" for n in range(40)))
+    logs = {"paths": [str(log)]}
+    with pytest.raises(InputError, match="all_prompts: true"):
+        Suites(Settings(logs=logs, suites=[{"source": "logs"}])).require_evaluation()
+    tasks = Suites(Settings(logs=logs, suites=[{"source": "logs", "all_prompts": True}])).tasks("training")
+
+    def ask(asked, label, temperature=0.0):
+        hinted = (task.prompt[-1]["content"].split("\n")[0].upper() for task in asked)
+        return [Reply(text=next(hinted) if task.asking == "retry" else "no") for task in asked]
+
+    with Checker(CheckSettings(custom=[f"{tmp_path}/rule.py:shouts"])) as checker:
+        check = lambda answers: list(checker.check_all(answers, evaluation=True))  # noqa: E731
+        answers = collect_answers(tasks, ask, check, CollectSettings(samples=0), "blue")
+    passed = [answer.interaction.prompt for answer in answers if answer.verdict.status == "passed"]
+    assert passed == [task.prompt for task in tasks] != []
