@@ -4,10 +4,11 @@ from typing import Literal
 
 from ..core.errors import InputError
 from ..core.progress import notice
-from ..core.rollouts import Rollouts
+from ..core.records import ModelVersion
 from .calibration.gate import waits_for_labels
 from .evolution.prompt_cycle import is_prompt_cycle
 from .gathering import has_new_traffic
+from .handover import rolled_out_on
 from .phases.baseline import frozen_results
 from .phases.check import CHECK
 from .phases.collect import COLLECT
@@ -25,33 +26,33 @@ Start = Literal["same", "next", "new"]
 
 
 def choose_cycle(workspace: Workspace, start: Start, mode: Mode, wanted: list[Phase]) -> Cycle:
-    store, blue = workspace.store, workspace.blue()
-    if start != "new" and (cycles := store.cycles()):
-        last = cycles[-1]
-        cycle = Cycle(workspace, last.number, last.blue)
-        live = Rollouts(store).of_cycle(last.number)
-        if live or any(deployment.cycle == last.number for deployment in store.deployments()):
-            # A cycle that has served is history, and is never written to again.
-            phases = with_needs(GATE if live else ROLLOUT)
-            unchanged = last.outcome == "promoted" and all(is_current(cycle, phase) for phase in phases)
-            goes_on = start == "same" and unchanged
-        elif is_prompt_cycle(cycle):
-            is_open = last.outcome is None or waits_for_labels(cycle)
-            goes_on = GATE in wanted and is_open and last.blue == blue and _baseline_holds(cycle)
-        else:
-            # New data after a decision is a new cycle. New training or gate settings are another try.
-            is_open = last.outcome is None or (mode == "when_due" and last.outcome == "nothing_to_learn")
-            goes_on = (
-                last.blue == blue
-                and (is_open or not _is_over(cycle, start, mode))
-                and (start == "same" or _baseline_holds(cycle))
-            )
-        if goes_on:
-            notice(f"Cycle {cycle.number} in {workspace.root}, against BLUE {cycle.blue.name}")
-            return cycle
-    cycle = Cycle(workspace, store.begin_cycle(workspace.checkpoint.name, blue).number, blue)
+    blue, last = workspace.blue(), last_cycle(workspace)
+    if start != "new" and last and _goes_on(last, blue, start, mode, wanted):
+        notice(f"Cycle {last.number} in {workspace.root}, against BLUE {last.blue.name}")
+        return last
+    cycle = Cycle(workspace, workspace.store.begin_cycle(workspace.checkpoint.name, blue).number, blue)
     notice(f"Starting cycle {cycle.number} in {workspace.root}, against BLUE {blue.name}")
     return cycle
+
+
+def last_cycle(workspace: Workspace) -> Cycle | None:
+    last = workspace.store.last_cycle()
+    return Cycle(workspace, last.number, last.blue) if last else None
+
+
+def _goes_on(cycle: Cycle, blue: ModelVersion, start: Start, mode: Mode, wanted: list[Phase]) -> bool:
+    outcome = cycle.outcome
+    if traffic := rolled_out_on(cycle):
+        # A cycle that has served is history, and is never written to again.
+        phases = with_needs(GATE if traffic == "live" else ROLLOUT)
+        return start == "same" and outcome == "promoted" and all(is_current(cycle, phase) for phase in phases)
+    if cycle.blue != blue:
+        return False
+    if is_prompt_cycle(cycle):
+        return GATE in wanted and (outcome is None or waits_for_labels(cycle)) and _baseline_holds(cycle)
+    # New data after a decision is a new cycle. New training or gate settings are another try.
+    is_open = outcome is None or (mode == "when_due" and outcome == "nothing_to_learn")
+    return (is_open or not _is_over(cycle, start, mode)) and (start == "same" or _baseline_holds(cycle))
 
 
 def _is_over(cycle: Cycle, start: Start, mode: Mode) -> bool:
@@ -82,14 +83,13 @@ def _baseline_holds(cycle: Cycle) -> bool:
 
 def rolling_out(workspace: Workspace) -> Cycle | None:
     """The cycle whose GREEN live traffic has yet to decide on."""
-    last = workspace.store.cycles()[-1:]
-    return next((Cycle(workspace, c.number, c.blue) for c in last if c.outcome == "rolling_out"), None)
+    last = last_cycle(workspace)
+    return last if last and last.outcome == "rolling_out" else None
 
 
 def settled_ending(cycle: Cycle) -> str | None:
     """The last cycle's outcome in words, if running it again could only repeat that."""
-    store = cycle.workspace.store
-    outcome = store.cycles()[-1].outcome
+    store, outcome = cycle.workspace.store, cycle.outcome
     if outcome and all(is_current(cycle, PHASES[name]) for name in store.phases(cycle.number)):
         return outcome.replace("_", " ")
     return None

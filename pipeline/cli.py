@@ -1,6 +1,5 @@
 """The `verdigris` command."""
 
-import os
 import sys
 from typing import Annotated
 
@@ -78,7 +77,6 @@ app.add_typer(schedule.schedule, name="schedule", rich_help_panel="Operate")
 
 
 def main() -> None:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     try:
         app(prog_name="verdigris")
     except Exception as error:

@@ -1,21 +1,31 @@
 """Giving a GREEN that passed the gate to the gateway, whose live traffic then decides."""
 
+from typing import Literal
+
 from ..core.progress import notice
 from ..core.rollouts import Rollouts
 from ..core.store import Outcome
 from ..core.traffic import Traffic
 from ..promotion import rollout
+from .calibration.coins import needs_labels
 from .phases.phase import Cycle
+
+
+def rolled_out_on(cycle: Cycle) -> Literal["live", "replay"] | None:
+    """None unless its GREEN was given to the gateway, or was promoted by a replay."""
+    store = cycle.workspace.store
+    if Rollouts(store).of_cycle(cycle.number):
+        return "live"
+    return "replay" if any(change.cycle == cycle.number for change in store.deployments()) else None
 
 
 def is_live(cycle: Cycle) -> bool:
     """Where users have been served, a replay must not promote: that would move all of them at once."""
     store, wanted = cycle.workspace.store, cycle.workspace.settings.rollout.traffic
-    if Rollouts(store).of_cycle(cycle.number):
-        return True
-    if any(deployment.cycle == cycle.number for deployment in store.deployments()):
-        return False
-    return wanted == "live" or (wanted == "auto" and bool(Traffic(store).gateways()))
+    if traffic := rolled_out_on(cycle):
+        return traffic == "live"
+    # A replay asks for no labels, so it could only withdraw a GREEN that needed them at the gate.
+    return wanted == "live" or (wanted == "auto" and (bool(Traffic(store).gateways()) or needs_labels(cycle)))
 
 
 def must_wait(cycle: Cycle) -> bool:
@@ -39,4 +49,4 @@ def hand_over(cycle: Cycle) -> Outcome | None:
         rollouts.begin(cycle.number, cycle.blue, cycle.green, state)
         if not Traffic(store).running():
             notice("No gateway is running, so GREEN gets no traffic yet. Start one with `verdigris serve`.")
-    return store.cycles()[-1].outcome
+    return cycle.outcome

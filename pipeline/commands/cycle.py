@@ -125,12 +125,10 @@ def _follow(cycle: "Cycle") -> "Outcome | None":
     from ..webhook import deliver_events
 
     notice(f"Waiting for live traffic to decide on {cycle.green.name}.")
-    while True:
-        (record,) = (each for each in cycle.workspace.store.cycles() if each.number == cycle.number)
-        if record.outcome != "rolling_out":
-            deliver_events(cycle.workspace)
-            return record.outcome
+    while (outcome := cycle.outcome) == "rolling_out":
         time.sleep(_POLL_SECONDS)
+    deliver_events(cycle.workspace)
+    return outcome
 
 
 def collect(field: Specialist = None, config: Config = None, overrides: Overrides = None) -> None:

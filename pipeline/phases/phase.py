@@ -9,7 +9,7 @@ from pathlib import Path
 from ...core.errors import VerdigrisError
 from ...core.files import read_record, read_records
 from ...core.records import ItemResult, ModelVersion, Task
-from ...core.store import CycleRecord
+from ...core.store import CycleRecord, Outcome
 from ..workspace import Workspace
 
 
@@ -43,6 +43,11 @@ class Cycle:
     @property
     def green(self) -> ModelVersion:
         return read_record(self.files.green_version, ModelVersion)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """As the store has it now: the gateway and operators write it too."""
+        return next(each.outcome for each in self.workspace.store.cycles() if each.number == self.number)
 
     def earlier(self) -> list[tuple[CycleRecord, CycleFiles]]:
         """The cycles before this one, latest first. Users may have deleted their files."""
