@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.calibrator_worlds import GATE_ITEMS, LABEL_DELAY, Answers, Contest, Contests
+from benchmarks.rollout import FIELD, PASSED, POLICY
 from verdigris.core.decisions import Observation, Side
-from verdigris.core.fields import DEFAULT_FIELDS
 from verdigris.core.records import ItemResult, Prediction
 from verdigris.core.settings.calibrator import CalibratorSettings
 from verdigris.core.settings.promotion import GateSettings, RolloutSettings
@@ -20,14 +20,10 @@ from verdigris.promotion import gate, rollout
 from verdigris.promotion.calibrator.model import fit
 from verdigris.promotion.calibrator.predictions import for_canary, for_gate
 from verdigris.promotion.calibrator.scoring import chances
-from verdigris.promotion.utility import answer_utility
 
 RULES = ("ours", "acceptance", "uncorrected")
 RUNS_PER_WORLD = 10
 """Runs that share one calibrator and one population of items."""
-FIELD = "software_engineering"
-POLICY = DEFAULT_FIELDS[FIELD]
-PASSED = answer_utility(True, 0.0, POLICY)
 CALIBRATOR, ROLLOUT = CalibratorSettings(), RolloutSettings()
 REQUESTS_PER_STEP = 64
 

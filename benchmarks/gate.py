@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 from scipy.special import ndtri
 
-from benchmarks.seeded import options_parser, streams
+from benchmarks.seeded import measure_cases, options_parser, streams
 from verdigris.core.fields import DEFAULT_FIELDS
 from verdigris.core.records import Asking, ItemResult
 from verdigris.core.settings.promotion import GateSettings
@@ -146,10 +146,7 @@ def measure(name: str, runs: int, seed: int) -> dict[str, float]:
 
 def main() -> None:
     options = options_parser(__doc__, CASES, runs=2000).parse_args()
-    cases: dict[str, dict[str, float]] = {}
-    for name in options.cases:
-        cases[name] = measure(name, options.runs, options.seed)
-        print(f"{name:30}", *(f"{end} {share:.3f}" for end, share in cases[name].items()), flush=True)
+    cases = measure_cases(options, measure)
     equal = [figures["promote"] for name, figures in cases.items() if name.startswith("equal/")]
     print(json.dumps({"false_promotion": max(equal, default=None), "runs": options.runs, "cases": cases}))
 

@@ -14,14 +14,15 @@ from functools import lru_cache
 
 import numpy as np
 
-from benchmarks.seeded import options_parser, streams
+from benchmarks.seeded import measure_cases, options_parser, streams
 from verdigris.core.decisions import Observation
 from verdigris.core.fields import DEFAULT_FIELDS
 from verdigris.core.settings.promotion import RolloutSettings
 from verdigris.promotion import rollout
 from verdigris.promotion.utility import answer_utility
 
-POLICY = DEFAULT_FIELDS["software_engineering"]
+FIELD = "software_engineering"
+POLICY = DEFAULT_FIELDS[FIELD]
 SETTINGS = RolloutSettings()
 PASSED = answer_utility(True, 0.0, POLICY)
 ACCURACY = 0.65
@@ -68,9 +69,9 @@ class Ours(Rule):
 
     def take(self, batch: Sequence[Observation]) -> None:
         self.state = rollout.step(self.state, batch, SETTINGS, POLICY, now=0)
-        self.share, self.outcome = self.state.share, self.state.phase if self.state.decided else None
-        if self.state.reason.startswith("Withdrawn"):
-            self.outcome = "withdrawn"
+        self.share = self.state.share
+        if self.state.decided:
+            self.outcome = "withdrawn" if self.state.withdrawn else self.state.phase
 
 
 class Pooled(Rule):
@@ -207,14 +208,13 @@ def measure(name: str, rule: str, runs: int, seed: int) -> dict[str, float | Non
     }
 
 
+def compare(name: str, runs: int, seed: int) -> dict[str, dict[str, float | None]]:
+    return {rule: measure(name, rule, runs, seed) for rule in (RULES if name in COMPARED else ["ours"])}
+
+
 def main() -> None:
     options = options_parser(__doc__, CASES, runs=2000).parse_args()
-    cases: dict[str, dict[str, dict[str, float | None]]] = {}
-    for name in options.cases:
-        rules = RULES if name in COMPARED else ["ours"]
-        cases[name] = {rule: measure(name, rule, options.runs, options.seed) for rule in rules}
-        for rule, figures in cases[name].items():
-            print(f"{name:26} {rule:12}", *(f"{key} {value}" for key, value in figures.items()), flush=True)
+    cases = measure_cases(options, compare)
     ours = {name: rules["ours"] for name, rules in cases.items()}
     equal = [ours[name]["promoted"] or 0.0 for kind in TRAFFIC if (name := f"{kind}/equal") in ours]
     headline = {

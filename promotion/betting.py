@@ -69,61 +69,92 @@ def estimated_gain(evidence: Evidence) -> float:
 
 def bet(evidence: Evidence, draws: Draws, settings: RolloutSettings) -> Evidence:
     """Settle one round. Its bets depend on earlier rounds alone."""
-    usual = evidence.utility.value
-    better = _higher(draws, draws.utility, usual)
     # GREEN's latency is forgiven the allowed ratio, and the rest is compared with what is usual.
     log_latency = draws.log_latency - draws.green * np.log(settings.latency_ratio)
-    timed = ~np.isnan(log_latency)
-    slow = np.where(timed & (evidence.log_latency.count > 0), log_latency > evidence.log_latency.value, 0.5)
-    wagers = (
+    returns, lenient_returns = _returns(evidence, draws, _wagers(evidence, draws, log_latency, settings))
+
+    count = evidence.draws + len(draws.green)
+    released = _unstaked(evidence.draws) - _unstaked(count)
+    wealth = np.array(evidence.log_wealth)
+    wealth[1:] = np.logaddexp(wealth[1:], np.log(released[1:, None]))
+    wealth += np.log1p(returns).sum(axis=2)
+    lenient = np.logaddexp(evidence.lenient_wealth or evidence.log_wealth[_WORSE], np.log(released[_WORSE]))
+    lenient += np.log1p(lenient_returns).sum(axis=1)
+
+    evidence = _with_gain(_with_labels(evidence, draws), draws)
+    return evidence.model_copy(
+        update={
+            "log_wealth": tuple(map(tuple, wealth.tolist())),
+            "lenient_wealth": tuple(lenient.tolist()) if evidence.missing_labels else None,
+            "draws": count,
+            "green_draws": evidence.green_draws + int(draws.green.sum()),
+            "utility": _follow(evidence.utility, draws.utility),
+            "log_latency": _follow(evidence.log_latency, log_latency[~np.isnan(log_latency)]),
+        }
+    )
+
+
+def _wagers(evidence: Evidence, draws: Draws, log_latency: Floats, settings: RolloutSettings) -> list[_Wager]:
+    """In the order of CLAIMS."""
+    usual, usual_latency = evidence.utility.value, evidence.log_latency
+    better = _higher(draws, draws.utility, usual)
+    slow = np.where(
+        ~np.isnan(log_latency) & (usual_latency.count > 0), log_latency > usual_latency.value, 0.5
+    )
+    return [
         _Wager(better.payoff * draws.fresh, better.worst),
         _higher(draws, 1 - draws.utility, 1 - usual),
         _more_often(draws, draws.contradiction, settings.contradiction_ratio),
         _more_often(draws, draws.error, settings.error_ratio),
         _higher(draws, slow, 0.5),
-    )
-    payoffs = np.array([wager.payoff for wager in wagers])[:, None]  # claims, 1, draws
+    ]
+
+
+def _returns(evidence: Evidence, draws: Draws, wagers: Sequence[_Wager]) -> tuple[Floats, Floats]:
+    """By claim, bet and draw, with missing labels against GREEN. Then those of "worse" with them for it."""
+    payoffs = np.array([wager.payoff for wager in wagers])[:, None]
     worst = np.array([wager.worst for wager in wagers])[:, None]
     sizes = np.tile(BETS[:, None], (len(CLAIMS), 1, 1))
     sizes[[_BETTER, _WORSE]] *= _precision(evidence)
-    stakes = np.minimum(sizes, _MOST_AT_RISK / np.maximum(worst, 1e-9))  # claims, bets, draws
+    stakes = np.minimum(sizes, _MOST_AT_RISK / np.maximum(worst, 1e-9))
     returns = stakes * payoffs
 
-    surprise, unknown = draws.green - draws.probability, np.isnan(draws.label)
-    # A missing label is taken to say that GREEN was wrong, or that BLUE was right.
-    strict, lenient = (np.where(unknown, guess, draws.label) for guess in (1 - draws.green, draws.green))
-    for_green, against_green = stakes[_BETTER] * surprise * draws.fresh, -stakes[_WORSE] * surprise
+    for_green, against_green = (
+        stakes[_BETTER] * draws.surprise * draws.fresh,
+        -stakes[_WORSE] * draws.surprise,
+    )
+    strict, lenient = draws.labels(for_green=False), draws.labels(for_green=True)
     lenient_returns = _corrected(returns[_WORSE], against_green, draws, lenient)
     returns[_WORSE] = _corrected(returns[_WORSE], against_green, draws, strict)
     returns[_BETTER] = _corrected(returns[_BETTER], for_green, draws, strict)
+    return returns, lenient_returns
 
-    count = evidence.draws + len(draws.green)
-    wealth = np.array(evidence.log_wealth)
-    released = _unstaked(evidence.draws) - _unstaked(count)
-    wealth[1:] = np.logaddexp(wealth[1:], np.log(released[1:, None]))
-    wealth += np.log1p(returns).sum(axis=2)
-    lenient_wealth = np.logaddexp(
-        evidence.lenient_wealth or evidence.log_wealth[_WORSE], np.log(released[_WORSE])
-    ) + np.log1p(lenient_returns).sum(axis=1)
-    missing = evidence.missing_labels + int(draws.asked @ unknown)
-    span, odds = draws.if_right - draws.if_wrong, 1 / draws.label_probability
-    correction = surprise @ (draws.asked * odds * (draws.if_wrong + strict * span - draws.utility))
-    unknown &= span > 0
+
+def _with_labels(evidence: Evidence, draws: Draws) -> Evidence:
+    unlabelled = np.isnan(draws.label)
+    unknown = unlabelled & (draws.span > 0)
+    noise = float((draws.surprise * draws.span) ** 2 @ (1 / draws.label_probability - 1))
     return evidence.model_copy(
         update={
-            "log_wealth": tuple(map(tuple, wealth.tolist())),
-            "draws": count,
-            "green_draws": evidence.green_draws + int(draws.green.sum()),
-            "utility": _follow(evidence.utility, draws.utility),
-            "log_latency": _follow(evidence.log_latency, log_latency[timed]),
-            "gain_sum": evidence.gain_sum + float(better.payoff.sum() + correction),
-            "gain_weight": evidence.gain_weight + float(surprise @ surprise),
-            "labels": evidence.labels + int(np.isfinite(draws.label).sum()),
-            "missing_labels": missing,
+            "labels": evidence.labels + int((~unlabelled).sum()),
+            "missing_labels": evidence.missing_labels + int(draws.asked @ unlabelled),
             "unknown_blue": evidence.unknown_blue + int((1 - draws.green) @ unknown),
             "unknown_green": evidence.unknown_green + int(draws.green @ unknown),
-            "label_noise": evidence.label_noise + _MISS_VARIANCE * float((surprise * span) ** 2 @ (odds - 1)),
-            "lenient_wealth": tuple(lenient_wealth.tolist()) if missing else None,
+            "label_noise": evidence.label_noise + _MISS_VARIANCE * noise,
+        }
+    )
+
+
+def _with_gain(evidence: Evidence, draws: Draws) -> Evidence:
+    """The sums of a regression of utility on the coin's surprise."""
+    surprise = draws.surprise
+    miss = draws.if_wrong + draws.labels(for_green=False) * draws.span - draws.utility
+    correction = surprise @ (draws.asked * (1 / draws.label_probability) * miss)
+    gain = (surprise * (draws.utility - evidence.utility.value)).sum() + correction
+    return evidence.model_copy(
+        update={
+            "gain_sum": evidence.gain_sum + float(gain),
+            "gain_weight": evidence.gain_weight + float(surprise @ surprise),
         }
     )
 
@@ -152,7 +183,7 @@ def _higher(draws: Draws, outcome: Floats, usual: float) -> _Wager:
     """Bet that an outcome in [0, 1] is higher under GREEN. The mean payoff is p (1 - p) x the difference."""
     chance = draws.probability
     worst = np.maximum((1 - chance) * usual, chance * (1 - usual))
-    return _Wager((draws.green - chance) * (outcome - usual), worst)
+    return _Wager(draws.surprise * (outcome - usual), worst)
 
 
 def _more_often(draws: Draws, event: Floats, ratio: float) -> _Wager:

@@ -40,6 +40,18 @@ class Draws(NamedTuple):
     label: Floats
     """NaN where there is none."""
 
+    @property
+    def surprise(self) -> Floats:
+        return self.green - self.probability
+
+    @property
+    def span(self) -> Floats:
+        return self.if_right - self.if_wrong
+
+    def labels(self, *, for_green: bool) -> Floats:
+        """With each that is missing taken to speak for GREEN, or for BLUE."""
+        return np.where(np.isnan(self.label), self.green if for_green else 1 - self.green, self.label)
+
 
 def independent_draws(
     evidence: Evidence, observations: Sequence[Observation], requests_before: int

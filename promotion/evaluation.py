@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from ..core.records import ItemResult, Record, Reply, Task, Verdict
 from .statistics import Floats
@@ -37,6 +37,8 @@ class ConfidenceMap(Record):
 
 def fit_confidence(replies: Sequence[Reply], verdicts: Sequence[Verdict]) -> ConfidenceMap:
     """Fit one model's map, on the development split."""
+    from sklearn.linear_model import LogisticRegression
+
     answers = [
         (reply, verdict.status == "passed")
         for reply, verdict in zip(replies, verdicts, strict=True)
@@ -49,12 +51,12 @@ def fit_confidence(replies: Sequence[Reply], verdicts: Sequence[Verdict]) -> Con
         return ConfidenceMap(base_rate=base_rate)
     features = np.array([_features(reply) for reply, _ in scored])
     centres, scales = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-3)
-    intercept, *slopes = _ridge_logistic(_standardise(features, centres, scales), outcomes).tolist()
+    fitted = LogisticRegression(C=1 / RIDGE, tol=1e-8).fit(_standardise(features, centres, scales), outcomes)
     return ConfidenceMap(
         base_rate=base_rate,
         margin=1 / (len(scored) + 2),
-        intercept=intercept,
-        slopes=tuple(slopes),
+        intercept=np.ravel(fitted.intercept_).item(),
+        slopes=tuple(np.ravel(fitted.coef_).tolist()),
         centres=tuple(centres.tolist()),
         scales=tuple(scales.tolist()),
     )
@@ -105,19 +107,3 @@ def _features(reply: Reply) -> Floats:
 
 def _standardise(features: Floats, centres: Floats, scales: Floats) -> Floats:
     return np.clip((features - centres) / scales, -FEATURE_LIMIT, FEATURE_LIMIT)
-
-
-def _ridge_logistic(features: Floats, outcomes: Floats) -> Floats:
-    """The intercept and then the slopes."""
-    from scipy.optimize import minimize
-
-    design = np.column_stack([np.ones(len(features)), features])
-    precision = np.array([0.0] + [RIDGE] * features.shape[1])
-
-    def loss_and_gradient(weights: Floats) -> tuple[float, Floats]:
-        logits = design @ weights
-        loss = np.sum(np.logaddexp(0, logits) - outcomes * logits) + precision @ weights**2 / 2
-        return float(loss), design.T @ (expit(logits) - outcomes) + precision * weights
-
-    start = np.array([logit(outcomes.mean())] + [0.0] * features.shape[1])
-    return minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B").x

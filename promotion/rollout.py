@@ -5,38 +5,17 @@ Softmax moves the traffic. The sequential tests of `betting` make the decisions.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from ..core.decisions import Evidence, Observation, Phase, RolloutState
 from ..core.fields import FieldPolicy
 from ..core.settings.promotion import RolloutSettings
-from .betting import Claim, bet, e_values, estimated_gain, no_evidence, surely_worse
+from .alarms import in_doubt, proofs_of, sounding
+from .betting import bet, estimated_gain, no_evidence, surely_worse
 from .draws import independent_draws
 
 _HOUR = 3600
 _ROUND = 32
 """Most requests that one bet covers, so that a large batch is learnt from as well as small ones."""
-
-
-class _Alarm(NamedTuple):
-    budget: float
-    """Its part of rollback_alpha."""
-    doubt: float
-    """From this e-value, GREEN returns to the canary's share and is not promoted, until the doubt clears."""
-    finding: str
-
-
-_ALARMS: dict[Claim, _Alarm] = {
-    "errors": _Alarm(0.1, 3, "GREEN's calls fail more than {0.error_ratio:g} times as often as BLUE's"),
-    "worse": _Alarm(0.7, 1.1, "GREEN's utility is lower than BLUE's"),
-    "contradictions": _Alarm(
-        0.1, 3, "GREEN's contradictions are over {0.contradiction_ratio:g} times BLUE's"
-    ),
-    "slower": _Alarm(0.1, 3, "GREEN takes over {0.latency_ratio:g} times as long as BLUE"),
-}
-
-
-_EARLY_CLAIMS: tuple[Claim, ...] = ("errors", "contradictions", "slower")
 
 
 def start(settings: RolloutSettings, now: float, *, shadow: bool = False) -> RolloutState:
@@ -69,18 +48,18 @@ def step(
     if state.is_over:
         return state
     state = _observe(state, observations, settings)
-    proofs = _proofs(state)
+    proofs = proofs_of(state)
     state = state.model_copy(update={"gain": estimated_gain(state.evidence), "proof": proofs["better"]})
-    if _alarm(state, proofs, settings):
+    if sounding(state, proofs, settings):
         proofs["worse"] = surely_worse(state.evidence)
-        if alarm := _alarm(state, proofs, settings):
-            return roll_back(state, alarm, now)
+        if alarm := sounding(state, proofs, settings):
+            return roll_back(state, f"{alarm}, after {_traffic(state)}.", now)
         return withdraw(state, f"for want of labels, without which GREEN may be worse{_labels(state)}", now)
     if state.hold:
         return state
     if state.phase == "promoted":
         return _cool_down(state, settings, now)
-    doubt = _doubt(proofs)
+    doubt = in_doubt(proofs, settings)
     if state.phase == "shift" and is_proven(state, settings):
         reason = (
             f"GREEN is better: evidence {state.proof:.3g} against {1 / settings.alpha:.3g} required, "
@@ -88,7 +67,7 @@ def step(
         )
         return promote(state, reason, settings, now)
     if deadline := _deadline(state, settings, now):
-        lacking = f"signs that {doubt.finding.format(settings)}" if doubt else "no proof that GREEN is better"
+        lacking = f"signs that {doubt}" if doubt else "no proof that GREEN is better"
         return withdraw(state, f"at the deadline of {deadline}, with {lacking}{_labels(state)}", now)
     return _move_traffic(state, len(observations), doubt, settings, policy, now)
 
@@ -157,31 +136,10 @@ def _settle(
     return evidence
 
 
-def _proofs(state: RolloutState) -> dict[Claim, float]:
-    proofs = e_values(state.evidence)
-    if state.early:
-        proofs |= {claim: proof for claim, proof in e_values(state.early).items() if claim in _EARLY_CLAIMS}
-    return proofs
-
-
-def _doubt(proofs: dict[Claim, float]) -> _Alarm | None:
-    return next((alarm for claim, alarm in _ALARMS.items() if proofs[claim] >= alarm.doubt), None)
-
-
-def _alarm(state: RolloutState, proofs: dict[Claim, float], settings: RolloutSettings) -> str | None:
-    if max(state.green_requests, (state.early or state.evidence).green_draws) < settings.canary_answers:
-        return None
-    for claim, alarm in _ALARMS.items():
-        if proofs[claim] >= (required := 1 / (alarm.budget * settings.rollback_alpha)):
-            evidence = f"evidence {proofs[claim]:.3g} against {required:.3g} required"
-            return f"{alarm.finding.format(settings)}: {evidence}, after {_traffic(state)}."
-    return None
-
-
 def is_proven(state: RolloutState, settings: RolloutSettings) -> bool:
     """Never in shadow, where no user has met GREEN, nor while an alarm is in doubt."""
     enough = state.proof >= 1 / settings.alpha and min(_known(state.evidence)) >= settings.promotion_answers
-    return enough and state.hold != "shadow" and not _doubt(_proofs(state))
+    return enough and state.hold != "shadow" and not in_doubt(proofs_of(state), settings)
 
 
 def _known(evidence: Evidence) -> tuple[int, int]:
@@ -201,7 +159,7 @@ def _deadline(state: RolloutState, settings: RolloutSettings, now: float) -> str
 def _move_traffic(
     state: RolloutState,
     requests: int,
-    doubt: _Alarm | None,
+    doubt: str | None,
     settings: RolloutSettings,
     policy: FieldPolicy,
     now: float,
@@ -216,7 +174,7 @@ def _move_traffic(
     cap = min(settings.shift_rate / policy.penalty * requests / 100, settings.max_step)
     share = min(max(target, state.share - cap), state.share + cap)
     if doubt:
-        reason = f"Holding back: there are signs that {doubt.finding.format(settings)}{_labels(state)}."
+        reason = f"Holding back: there are signs that {doubt}{_labels(state)}."
     else:
         reason = f"Shifting: evidence {state.proof:.3g} of {1 / settings.alpha:.3g} that GREEN is better."
         if state.phase == "canary":

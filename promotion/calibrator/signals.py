@@ -1,36 +1,22 @@
 """What can be seen of an answer without knowing whether it is right. Time is linear in the records."""
 
 import math
-import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice, pairwise
+from itertools import pairwise
 
 from ...core.hashing import digest
 from ...core.live import Feedback, Logged
 from ...core.records import Interaction, Probability, Record, Verdict, as_messages
 from ...core.settings.calibrator import CalibratorSettings
-from ...data.checks.arithmetic import steps_in
-from ...data.checks.final_answer import TAIL, read_final_answer
 from ...data.checks.markdown import message_text, question_text, without_reasoning
-from ...data.checks.notation import plain
-from ...data.checks.phrases import final_phrases, words_of
+from .wording import conclusion, is_same_question, length, plain_tail, verifiability
 
 BUILT_IN = ("acceptance", "reasked", "verifiability", "check", "agreement", "confidence", "length")
-_SOURCE = re.compile(
-    r"https?://\S|\bdoi:|\barXiv:|\[\d{1,3}\]|\u00a7|\bet al\.|^\s{0,8}(?:assert |>>> )"
-    r"|\b(?:[Ss]ection|[Aa]rticle|[Rr]ule|[Cc]hapter|[Pp]aragraph|RFC|ISO|PEP) \d",
-    re.MULTILINE,
-)
-_ENOUGH_SUPPORT = 20
 _LONG_ANSWER, _LONG_QUESTION = 2000, 400
 """In words."""
-_SAME_QUESTION = 0.7
-"""Share of their words that two questions have in common."""
-_SHORT_ANSWER = 12
-"""In words. A longer answer that ends in prose cannot be compared with another by its wording."""
 
 
 class Signals(Record):
@@ -65,6 +51,34 @@ class _Answer:
         return question_text(self.interaction.prompt)
 
 
+class _Votes:
+    """What the answers conclude, for each problem that has several and one that is scored."""
+
+    def __init__(self, answers: list[_Answer], scored: list[_Answer], tail_of: Callable[[str], str]) -> None:
+        self._concluded, self._tail_of = cache(conclusion), tail_of
+        askings = Counter(each.problem for each in answers)
+        self._tallies = {each.problem: Counter[Hashable]() for each in scored if askings[each.problem] > 1}
+        for each in answers:
+            if each.problem in self._tallies and (vote := self._vote(each)) is not None:
+                self._tallies[each.problem][vote] += 1
+        self._others = {problem: tally.total() - 1 for problem, tally in self._tallies.items()}
+        self._most = {problem: max(tally.values(), default=0) for problem, tally in self._tallies.items()}
+
+    def signals(self, answer: _Answer) -> dict[str, float]:
+        """Its question's difficulty, and the share of the other answers that agree with it."""
+        problem, by_length = answer.problem, length(answer.question, _LONG_QUESTION)
+        if (others := self._others.get(problem, 0)) < 1:
+            return {"difficulty": by_length}
+        discord = 1 - (self._most[problem] - 1) / others
+        found = {"difficulty": (by_length + 2 * discord) / 3}
+        if (vote := self._vote(answer)) is not None:
+            found["agreement"] = (self._tallies[problem][vote] - 1) / others
+        return found
+
+    def _vote(self, answer: _Answer) -> Hashable | None:
+        return self._concluded(self._tail_of(answer.response), answer.question)
+
+
 def signals_of(
     records: Iterable[Logged | Interaction],
     settings: CalibratorSettings,
@@ -85,40 +99,17 @@ def signals_of(
     answers = list(map(_read, records))
     scored = [each for each in answers if wanted is None or each.interaction.id in wanted]
     _mark_reasked(answers, scored, settings.reask_seconds)
-    askings, text_of = Counter(each.problem for each in answers), cache(_plain_tail)
-
-    @cache
-    def conclude(response: str, question: str) -> Hashable | None:
-        return _conclusion(text_of(response), question[-TAIL:])
-
-    votes = {each.problem: Counter[Hashable]() for each in scored if askings[each.problem] > 1}
-    for each in answers:
-        if each.problem in votes and (conclusion := conclude(each.response, each.question)) is not None:
-            votes[each.problem][conclusion] += 1
-    totals = {problem: tally.total() for problem, tally in votes.items()}
-    discord = {
-        problem: 1 - (max(tally.values()) - 1) / (totals[problem] - 1)
-        for problem, tally in votes.items()
-        if totals[problem] > 1
-    }
+    tail_of = cache(plain_tail)
+    votes = _Votes(answers, scored, tail_of)
     found: list[Signals] = []
     for answer in scored:
-        asked, problem, response, question = (
-            answer.interaction,
-            answer.problem,
-            answer.response,
-            answer.question,
-        )
-        values = _own_values(answer, text_of(response), blind_verdicts or {})
-        difficulty = _length(question, _LONG_QUESTION)
-        if problem in discord:
-            difficulty = (difficulty + 2 * discord[problem]) / 3
-            if (conclusion := conclude(response, question)) is not None:
-                values["agreement"] = (votes[problem][conclusion] - 1) / (totals[problem] - 1)
-        values |= _given(answer.logged and answer.logged.feedback)
-        difficulty = values.pop("difficulty", difficulty)
+        values = _own_values(answer, tail_of(answer.response), blind_verdicts or {})
+        values |= votes.signals(answer) | _given(answer.logged and answer.logged.feedback)
+        asked, difficulty = answer.interaction, values.pop("difficulty")
         found.append(
-            Signals(id=asked.id, field=asked.field, problem=problem, difficulty=difficulty, values=values)
+            Signals(
+                id=asked.id, field=asked.field, problem=answer.problem, difficulty=difficulty, values=values
+            )
         )
     return found
 
@@ -154,9 +145,9 @@ def _read(record: Logged | Interaction) -> _Answer:
     return _Answer(interaction, logged, digest(turns, interaction.tools)[:32], asker, time)
 
 
-def _own_values(answer: _Answer, text: str, blind_verdicts: Mapping[str, Verdict]) -> dict[str, float]:
+def _own_values(answer: _Answer, tail: str, blind_verdicts: Mapping[str, Verdict]) -> dict[str, float]:
     logged, response = answer.logged, answer.response
-    values = {"verifiability": _verifiability(response, text), "length": _length(response, _LONG_ANSWER)}
+    values = {"verifiability": verifiability(response, tail), "length": length(response, _LONG_ANSWER)}
     if logged and logged.feedback and logged.feedback.rating is not None:
         values["acceptance"] = logged.feedback.rating
     stored = logged.verdict if logged and not _has_truth(logged) else None
@@ -176,32 +167,6 @@ def _given(feedback: Feedback | None) -> dict[str, float]:
     }
 
 
-def _plain_tail(response: str) -> str:
-    return plain(response[-TAIL:])
-
-
-def _verifiability(response: str, text: str) -> float:
-    """Sources, tests and worked steps that a reader could follow up. Nothing says that they hold."""
-    support = sum(
-        1 for found in (_SOURCE.finditer(response), steps_in(text)) for _ in islice(found, _ENOUGH_SUPPORT)
-    )
-    return support / (support + 2)
-
-
-def _length(text: str, long: int) -> float:
-    return min(math.log1p(len(text.split(maxsplit=long))) / math.log1p(long), 1.0)
-
-
-def _conclusion(text: str, question: str) -> Hashable | None:
-    """Equal for two answers that settle on the same thing, and None if that cannot be told."""
-    final = read_final_answer(text, "number", question)
-    if final and len(final.values) == 1:
-        return final.values[0].value
-    phrases = final_phrases(text)
-    words = words_of(phrases[0] if len(phrases) == 1 else text)
-    return tuple(words) if 0 < len(words) <= _SHORT_ANSWER else None
-
-
 def _mark_reasked(answers: Iterable[_Answer], scored: Iterable[_Answer], within: float) -> None:
     """Each answer is compared with its asker's next question. Samples of one request share their time."""
     requests = defaultdict[str, dict[float, _Answer]](dict)
@@ -216,7 +181,7 @@ def _mark_reasked(answers: Iterable[_Answer], scored: Iterable[_Answer], within:
     }
     for answer in scored:
         if answer.asker and answer.time is not None:
-            answer.reasked = 0.0
-            if asked_next := following.get((answer.asker, answer.time)):
-                first, second = (set(words_of(each.question[-TAIL:])) for each in (answer, asked_next))
-                answer.reasked = float(len(first & second) > _SAME_QUESTION * len(first | second))
+            asked_next = following.get((answer.asker, answer.time))
+            answer.reasked = float(
+                bool(asked_next and is_same_question(answer.question, asked_next.question))
+            )

@@ -12,7 +12,7 @@ from verdigris.core.fields import DEFAULT_FIELDS
 from verdigris.core.records import ItemResult, Prediction
 from verdigris.core.settings.calibrator import CalibratorSettings
 from verdigris.core.settings.promotion import GateSettings, RolloutSettings
-from verdigris.data.readers.results import read_results
+from verdigris.data.readers.results import read_both_results
 from verdigris.promotion.betting import e_values, surely_worse
 from verdigris.promotion.calibrator.predictions import for_canary, for_gate, hindsight
 from verdigris.promotion.gate import decide
@@ -112,7 +112,7 @@ def test_predictions_in_a_results_file(tmp_path):
     def read(**keys):
         path = tmp_path / "results.jsonl"
         path.write_text(json.dumps({"id": "a", "confidence": 0.5, "adversarial": False} | keys))
-        return read_results(path)[0]
+        return read_both_results(path, path)[0][0]
 
     given = {"chance": 0.75, "label_probability": 0.25, "asked": True, "label": False}
     assert read(prediction=given).prediction.corrected(if_missing=True) == 0.75 - 4 * 0.75
