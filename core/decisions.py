@@ -143,6 +143,10 @@ class RolloutState(Record):
     """The e-value for "GREEN is better". Promotion needs 1 / alpha."""
 
     @property
+    def phase_in_words(self) -> str:
+        return "withdrawn" if self.withdrawn else self.phase.replace("_", " ")
+
+    @property
     def decided(self) -> bool:
         return self.phase not in ("canary", "shift")
 

@@ -39,7 +39,8 @@ class GateSettings(Section):
 
 class RolloutSettings(Section):
     traffic: Literal["auto", "live", "replay"] = Field(
-        default="auto", description="auto is live once a gateway has served this workspace, and else replay."
+        default="auto",
+        description="auto is live once a gateway has served, or if the suite needs labels, and else replay.",
     )
     shadow: bool = Field(
         default=False, description="Live rollouts begin in shadow: GREEN answers copies that no user sees."

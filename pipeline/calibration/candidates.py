@@ -10,7 +10,6 @@ import numpy as np
 from ...core.errors import InputError
 from ...core.records import Interaction
 from ...data.pairs.sides import answer_of, flat
-from ...data.readers.problems import problem_of
 from ...promotion.calibrator.model import Calibrator
 from ...promotion.calibrator.scoring import chances, thompson
 from ...promotion.calibrator.signals import Signals
@@ -63,14 +62,11 @@ def rank(workspace: Workspace, prompt: str, random: np.random.Generator) -> list
     """The answers to a prompt, or to that of the call with this id. The fittest is first."""
     history = History(workspace)
     history.copy_labels()
-    everything = [each for source in history.sources for each in source]
-    problem = next((each.problem for each in everything if each.id == prompt), None) or problem_of(prompt)
-    ids = [each.id for each in everything if each.problem == problem]
-    if not ids:
+    if not (ids := history.answering(prompt)):
         raise InputError(
             f"{prompt!r:.80}: no log or stored call answers this. Give a prompt in full, or the id of a call."
         )
-    evidence = history.read(set(ids[-workspace.settings.calibrator.window :]))
+    evidence = history.read(ids)
     calibrator = Versions(workspace.store).current(workspace.settings.calibrator)
     candidates = distinct(evidence.signals, evidence)
     draws = [pick(calibrator, candidates, random).answer.id for _ in range(_DRAWS)]

@@ -1,7 +1,7 @@
 """Which of a gate's answers are predicted, and which of those are asked about. Coins are tossed once."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from pathlib import Path
 
 from pydantic import Field
@@ -11,6 +11,7 @@ from ...core.files import read_record, read_records
 from ...core.hashing import digest, path_digest
 from ...core.records import Interaction, ItemResult, ModelVersion, Prediction, Record, Reply
 from ...core.settings.promotion import GateSettings
+from ...core.settings.root import Settings
 from ...promotion.calibrator.model import Calibrator
 from ...promotion.calibrator.predictions import for_gate
 from ...promotion.calibrator.scoring import chances
@@ -61,21 +62,13 @@ def toss_coins(cycle: Cycle, results: Sides) -> Toss | None:
         return None
     sides = [_open_answers(cycle, side) for side in results]
     answers = {answer.id: answer for side in sides for answer in side.values()}
-    are_few = max(map(len, sides)) <= _FEW * len(results[0])
-    if are_few and all(is_checkable(answer) for answer in answers.values()):
+    if _are_few(sides, len(results[0])) and all(is_checkable(answer) for answer in answers.values()):
         return None
     signals = signals_of(answers.values(), settings.calibrator)
     predicted = dict(zip(answers, chances(version.calibrator, signals), strict=True))
-    known, salt, least = Labels(store).known(answers), secrets.token_hex(16), settings.gate.min_problems
-    blue, green = ({item: predicted[a.id] for item, a in side.items() if a.id not in known} for side in sides)
-    tossed = for_gate(blue, green, settings.calibrator, salt, least)
-    asked = [
-        {side[i].problem or i for i in coins if coins[i].asked}
-        for side, coins in zip(sides, tossed, strict=True)
-    ]
-    if any(coins and len(problems) < least for coins, problems in zip(tossed, asked, strict=True)):
-        # So few labels would correct nothing, and the gate could never decide.
-        tossed = for_gate(blue, green, settings.calibrator.model_copy(update={"label_share": 1}), salt, least)
+    known, salt = Labels(store).known(answers), secrets.token_hex(16)
+    unknown = [{item: each for item, each in side.items() if each.id not in known} for side in sides]
+    tossed = _enough_coins(unknown, predicted, settings, salt)
     by_id = {each.id: each for each in signals}
     first, second = (
         {item: _Open(signals=by_id[answer.id], prediction=coins.get(item)) for item, answer in side.items()}
@@ -90,6 +83,21 @@ def toss_coins(cycle: Cycle, results: Sides) -> Toss | None:
         time=store.clock(),
         sides=(first, second),
     )
+
+
+def _enough_coins(
+    sides: Sequence[Mapping[str, Interaction]], predicted: Mapping[str, float], settings: Settings, salt: str
+) -> Sequence[dict[str, Prediction]]:
+    """If too few labels would be asked for to correct anything, the gate could never decide. Then all are."""
+    blue, green = ({item: predicted[answer.id] for item, answer in side.items()} for side in sides)
+    least = settings.gate.min_problems
+    tossed = for_gate(blue, green, settings.calibrator, salt, least)
+    for side, coins in zip(sides, tossed, strict=True):
+        if coins and len({side[item].problem or item for item in coins if coins[item].asked}) < least:
+            return for_gate(
+                blue, green, settings.calibrator.model_copy(update={"label_share": 1}), salt, least
+            )
+    return tossed
 
 
 def undecided_answers(cycle: Cycle, results: Sequence[ItemResult]) -> dict[str, Interaction]:
@@ -148,6 +156,21 @@ def toss_of(cycle: Cycle) -> Toss | None:
         return None
     toss = read_record(toss_file(cycle.files), Toss)
     return toss if toss.green == cycle.green else None
+
+
+def toss_in(files: CycleFiles) -> Toss | None:
+    """That of the answers which a past cycle's files now hold."""
+    toss = read_record(toss_file(files), Toss) if toss_file(files).exists() else None
+    return toss if toss and toss.answers == answers_digest(files) else None
+
+
+def needs_labels(cycle: Cycle) -> bool:
+    """Whether the checks left more than a few of either side's answers at the gate undecided."""
+    return (toss := toss_of(cycle)) is not None and not _are_few(toss.sides, len(cycle.judged))
+
+
+def _are_few(undecided: Iterable[Sized], items: int) -> bool:
+    return max(map(len, undecided)) <= _FEW * items
 
 
 def read_sides(files: CycleFiles) -> Sides:

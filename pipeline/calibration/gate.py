@@ -10,7 +10,6 @@ from ...promotion.calibrator.model import Calibrator
 from ...promotion.gate import decide
 from ...serving.calibration.label_queue import GATE, enqueue, ticket, withdraw
 from ...serving.calibration.labels import Answer, Labels
-from ..handover import is_live
 from ..judging import gate_candidate
 from ..phases.phase import Cycle, CycleFiles
 from ..workspace import Workspace
@@ -18,9 +17,11 @@ from .coins import (
     Sides,
     Toss,
     answers_digest,
+    needs_labels,
     read_sides,
     toss_coins,
     toss_file,
+    toss_in,
     toss_of,
     undecided_answers,
     with_predictions,
@@ -32,8 +33,8 @@ _HOW_TO_LABEL = (
     "The next `verdigris cycle` decides again, on the same answers and as the same try."
 )
 _NEEDS_LIVE = (
-    "No check decides most of this suite, and a replayed rollout goes by the checks alone, so it is likely "
-    "to withdraw GREEN. Set rollout.traffic to live, and run `verdigris serve`."
+    "The checks leave much of this suite undecided, and a replay asks for no labels, so it is likely to "
+    "withdraw GREEN. Set rollout.traffic to auto or live, and run `verdigris serve`."
 )
 
 
@@ -83,31 +84,30 @@ def gate_with_labels(cycle: Cycle, blue: list[ItemResult], green: list[ItemResul
     settings = workspace.settings
     decision = decide(*with_predictions((blue, green), toss, labels), settings.gate, settings.fields, attempt)
     lacking = toss.needed - labels.keys() if decision.decision == "inconclusive" else set[str]()
-    asked = [
-        (digest(toss.salt, item), ticket(answer.id), answer)
-        for results in (blue, green)
-        for item, answer in undecided_answers(cycle, results).items()
-        if answer.id in lacking
-    ]
-    # An item's two answers come together, in an order that tells nothing of their sides.
-    asked.sort(key=lambda each: each[:2])
-    with writing(store.engine) as connection:
-        withdraw(connection, GATE, cycle.number)
-        enqueue(
-            connection, [Answer(interaction=each, time=toss.time) for *_, each in asked], GATE, cycle.number
-        )
+    _ask_for(lacking, cycle, toss, (blue, green))
     advice = [_HOW_TO_LABEL.format(len(lacking))] if lacking else []
-    if decision.decision != "reject" and _cannot_be_replayed(cycle, toss):
+    if decision.decision != "reject" and settings.rollout.traffic == "replay" and needs_labels(cycle):
         advice.append(_NEEDS_LIVE)
         notice(_NEEDS_LIVE)
     return decision.model_copy(update={"reasons": (*decision.reasons, *advice)})
 
 
+def _ask_for(ids: set[str], cycle: Cycle, toss: Toss, sides: Sides) -> None:
+    """An item's two answers come together, in an order that tells nothing of their sides."""
+    asked = {
+        (digest(toss.salt, item), ticket(answer.id)): Answer(interaction=answer, time=toss.time)
+        for results in sides
+        for item, answer in undecided_answers(cycle, results).items()
+        if answer.id in ids
+    }
+    with writing(cycle.workspace.store.engine) as connection:
+        withdraw(connection, GATE, cycle.number)
+        enqueue(connection, [asked[place] for place in sorted(asked)], GATE, cycle.number)
+
+
 def as_judged(files: CycleFiles, sides: Sides) -> Sides:
     """For a review: with the labels that the gate had, and without the items that then lacked one."""
-    if not toss_file(files).exists():
-        return sides
-    if (toss := read_record(toss_file(files), Toss)).answers != answers_digest(files):
+    if (toss := toss_in(files)) is None:
         return sides
     told = [{item: toss.heard.get(each.signals.id) for item, each in side.items()} for side in toss.sides]
     undecided = {item for side in told for item, label in side.items() if label is None}
@@ -125,23 +125,15 @@ def as_judged(files: CycleFiles, sides: Sides) -> Sides:
 def harm_in_hindsight(workspace: Workspace, cycle: int, calibrator: Calibrator) -> list[str]:
     """Why the gate would now reject, by the coins and the rules of its day. No fit has seen its labels."""
     files = CycleFiles(workspace.cycle_folder(cycle))
-    if not (toss_file(files).exists() and files.decision.exists()):
+    if not files.decision.exists() or (toss := toss_in(files)) is None:
         return []
-    if (toss := read_record(toss_file(files), Toss)).answers != answers_digest(files):
-        return []
-    labels, attempt = (
-        Labels(workspace.store).of(toss.needed),
-        read_record(files.decision, GateDecision).attempt,
-    )
+    labels = Labels(workspace.store).of(toss.needed)
+    attempt = read_record(files.decision, GateDecision).attempt
     blue, green = with_predictions(read_sides(files), toss, labels, calibrator)
     decision = decide(blue, green, toss.gate, toss.fields, attempt)
     failed = [each for each in decision.criteria if each.status == "failed" and decision.decision == "reject"]
     # A gain that now looks too small is no reason to put a worse model back.
     return [each.reason for each in failed if each.name != "utility gain" or each.interval.high < 0]
-
-
-def _cannot_be_replayed(cycle: Cycle, toss: Toss) -> bool:
-    return 2 * len(toss.sides[1]) > len(cycle.judged) and not is_live(cycle)
 
 
 def _is_decided(cycle: Cycle) -> bool:

@@ -3,17 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sqlalchemy import Connection, select
 
 from ...core.database import writing
 from ...core.live import Feedback
-from ...core.tables.live import interactions
-from ...core.traffic import Traffic
+from ...core.traffic import Traffic, stored_ids
 from ...promotion.calibrator.labelling import choose_labels
 from ...promotion.calibrator.model import fit
 from ...promotion.calibrator.signals import Signals
 from ...serving.calibration.label_queue import CANARY, GATE, LabelQueue, enqueue
-from ...serving.calibration.labels import Answer, Labels, batches
+from ...serving.calibration.labels import Answer, Labels
 from ..workspace import Workspace
 from .history import Evidence, History
 
@@ -41,8 +39,11 @@ def offers(workspace: Workspace, count: int | None, random: np.random.Generator)
     )
     answers = [evidence.answers[offer.id] for offer in chosen.offers]
     with writing(store.engine) as connection:
-        answers = _still_stored(connection, answers)
-        enqueue(connection, answers, None)
+        # A copy of a call that was forgotten since it was read could never be deleted. Nor could a copy
+        # of a log's record, so those are not kept: an import finds them in the logs.
+        stored = stored_ids(connection, [answer.call for answer in answers if answer.call])
+        answers = [answer for answer in answers if answer.call is None or answer.call in stored]
+        enqueue(connection, [answer for answer in answers if answer.call], None)
     return [*waiting, *answers, *queued[len(waiting) :]][:count]
 
 
@@ -57,19 +58,12 @@ def _pool(
         return found, [each for each in found.signals if each.id in found.open and each.id not in settled]
 
     recent = history.recent()
-    others = sorted(recent - {each.id for source in history.sources for each in source if each.told})
+    others = sorted(recent - history.labelled())
     if len(others) <= size:
         return read(recent)
     left_out = {others[place] for place in random.permutation(len(others))[size:].tolist()}
     evidence, unlabelled = read(recent - left_out)
     return read(recent) if 2 * len(unlabelled) < size else (evidence, unlabelled)
-
-
-def _still_stored(connection: Connection, answers: Sequence[Answer]) -> list[Answer]:
-    """A copy of a call that was forgotten since it was read could never be deleted."""
-    calls, id = batches(answer.call for answer in answers if answer.call), interactions.c.id
-    stored = {each for batch in calls for each in connection.scalars(select(id).where(id.in_(batch)))}
-    return [answer for answer in answers if answer.call is None or answer.call in stored]
 
 
 def save_labels(workspace: Workspace, judged: Sequence[tuple[Answer, bool | None]]) -> None:

@@ -1,7 +1,7 @@
 """Pairs where no check can decide, and what becomes of earlier pairs after a refit."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -51,13 +51,11 @@ def calibrated_pairs(cycle: Cycle) -> list[Pair]:
     version = Versions(workspace.store).get(snapshot_of(cycle).version)
     if version is None:
         return []
-    if version.calibrator.labels < settings.calibrator.min_labels:
-        notice(
-            f"Ratings make no pairs yet: the calibrator has {version.calibrator.labels:,} of the "
-            f"{settings.calibrator.min_labels:,} labels that it needs. Give some with `verdigris label`."
-        )
+    if lack := _lack(version, settings.calibrator.min_labels):
+        notice(f"Ratings make no pairs yet: {lack}. Give some with `verdigris label`.")
         return []
-    evidence, random = _contested(workspace), np.random.default_rng([settings.seed, cycle.number])
+    history, random = History(workspace), np.random.default_rng([settings.seed, cycle.number])
+    evidence = history.read(history.contested(_MOST_CANDIDATES))
     rivals = [
         (chosen, rejected)
         for candidates in _candidates(evidence, version, settings.calibrator.min_labels)
@@ -83,44 +81,41 @@ def calibrated_pairs(cycle: Cycle) -> list[Pair]:
     return pairs
 
 
-class Rescoring:
-    """Earlier pairs, as a version and the labels see them now."""
-
-    def __init__(self, workspace: Workspace, version: Version) -> None:
-        self._workspace, labels = workspace, Labels(workspace.store)
-        self._truth = labels.by_content()
-        files = filter(Path.exists, (_file(workspace, each.number) for each in workspace.store.cycles()))
-        bases = {basis.origin: basis for file in files for basis in read_records(file, _Basis)}
-        sides = [(basis.chosen, basis.rejected) for basis in bases.values()]
-        known = labels.known({side.id for both in sides for side in both})
-        self._preferences = dict(zip(bases, preferences(version.calibrator, sides, known), strict=True))
-
-    def __call__(self, pair: Pair) -> Pair | None:
-        """None if it has flipped, or a label denies that chosen is right and rejected is wrong."""
-        chosen, rejected = (self._truth.get(content_of(pair, side)) for side in (pair.chosen, pair.rejected))
-        if chosen is False or rejected:
-            return None
-        if (preference := self._preferences.get(pair.origin or "")) is None:
-            return pair
-        if preference.confidence <= 0.5:
-            return None
-        return pair.model_copy(update={"weight": _weight(self._workspace, pair.field, preference)})
-
-
 def still_sound(cycle: Cycle, pairs: Iterable[Pair]) -> Iterator[Pair]:
     version = Versions(cycle.workspace.store).get(snapshot_of(cycle).version)
-    yield from filter(None, map(Rescoring(cycle.workspace, version), pairs)) if version else pairs
+    yield from filter(None, rescored(cycle.workspace, version, list(pairs))) if version else pairs
 
 
-def _contested(workspace: Workspace) -> Evidence:
-    """The latest answers to prompts that were answered more than once."""
-    history, field = History(workspace), workspace.store.field
-    sources = [[each for each in source if field in ("general", each.field)] for source in history.sources]
-    askings = Counter(each.problem for source in sources for each in source)
-    repeated = (
-        [each.id for each in source if askings[each.problem] > 1 and not each.checkable] for source in sources
-    )
-    return history.read({id for ids in repeated for id in ids[-_MOST_CANDIDATES:]})
+def rescored(workspace: Workspace, version: Version, pairs: Sequence[Pair]) -> Iterator[Pair | None]:
+    """Earlier pairs, as a version and the labels see them now.
+
+    None for one that has flipped, or where a label denies that chosen is right and rejected is wrong.
+    """
+    if not pairs:
+        return
+    labels, origins = Labels(workspace.store), {pair.origin for pair in pairs}
+    contents = [(content_of(pair, pair.chosen), content_of(pair, pair.rejected)) for pair in pairs]
+    truth = labels.by_content({content for both in contents for content in both})
+    files = filter(Path.exists, (_file(workspace, each.number) for each in workspace.store.cycles()))
+    bases = (basis for file in files for basis in read_records(file, _Basis))
+    sides = {basis.origin: (basis.chosen, basis.rejected) for basis in bases if basis.origin in origins}
+    known = labels.known({side.id for both in sides.values() for side in both})
+    found = dict(zip(sides, preferences(version.calibrator, list(sides.values()), known), strict=True))
+    for pair, (chosen, rejected) in zip(pairs, contents, strict=True):
+        preference = found.get(pair.origin or "")
+        if truth.get(chosen) is False or truth.get(rejected) or (preference and preference.confidence <= 0.5):
+            yield None
+        elif preference:
+            yield pair.model_copy(update={"weight": _weight(workspace, pair.field, preference)})
+        else:
+            yield pair
+
+
+def _lack(version: Version, least: int) -> str | None:
+    if (labels := version.calibrator.labels) < least:
+        return f"the calibrator has {labels:,} of the {least:,} labels that it needs"
+    # Complaints alone would leave the prior's trust in ratings untested, and even add to it.
+    return "the labels all say the same" if least and version.assessment is None else None
 
 
 def _candidates(evidence: Evidence, version: Version, least: int) -> Iterator[list[Candidate]]:

@@ -13,7 +13,7 @@ from ..review.blocks import Figure, Paragraph, Section, Table, count
 from ..workspace import Workspace
 from .candidates import Ranked
 from .mirror import EASY, HARD
-from .pairs import Rescoring
+from .pairs import rescored
 from .refit import Refit
 from .status import label_sentences, label_status
 from .terminal import shown
@@ -23,7 +23,6 @@ _EXCERPT = 160
 
 def refit_facts(workspace: Workspace, refit: Refit) -> dict[str, Any]:
     version = refit.version
-    rescore = Rescoring(workspace, version)
     return {
         "version": version.number,
         "new": refit.is_new,
@@ -31,7 +30,7 @@ def refit_facts(workspace: Workspace, refit: Refit) -> dict[str, Any]:
         "assessment": version.assessment and version.assessment.model_dump(),
         "weights": {name: each.model_dump() for name, each in signal_weights(version.calibrator).items()},
         "overturned": refit.overturned,
-        "flipped_pairs": sum(rescore(pair) is None for pair in _inherited(workspace)),
+        "flipped_pairs": sum(pair is None for pair in rescored(workspace, version, [*_inherited(workspace)])),
         "labels": label_status(workspace),
     }
 
@@ -87,7 +86,7 @@ def ranking_section(ranking: Sequence[Ranked], version: int) -> Section:
 
 def _inherited(workspace: Workspace) -> Iterator[Pair]:
     """What a next cycle would replay or carry on."""
-    for last in workspace.store.cycles()[-1:]:
+    if last := workspace.store.last_cycle():
         serving = workspace.store.serving()
         cycle = Cycle(workspace, last.number + 1, serving.version if serving else last.blue)
         start = plan_start(cycle)

@@ -3,10 +3,11 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ...core.database import batches
 from ...core.errors import InputError
 from ...core.files import staged
 from ...core.tables.live import interactions
@@ -17,7 +18,7 @@ from ...data.readers.set_aside import BadRecordError
 from ...data.readers.values import found_keys, is_absent, label, with_plain_keys
 from ...serving.calibration.canary import answer_in
 from ...serving.calibration.label_queue import LabelQueue, ticket
-from ...serving.calibration.labels import Answer, batches
+from ...serving.calibration.labels import Answer
 from ..workspace import Workspace
 from .cells import read_truth
 from .labelling import save_labels
@@ -123,7 +124,9 @@ def _read(path: Path, said: list[_Said], faults: list[str]) -> int:
                 )
         except BadRecordError as error:
             faults.append(f"{place}: {error}")
-    if keys and not {"id", "correct"} <= keys.keys():
+    if not keys:
+        raise InputError(f"{path}: it has no rows that can be read. Save it again as CSV.")
+    if not {"id", "correct"} <= keys.keys():
         raise InputError(
             f'{path}: it needs the columns "id" and "correct" ({found_keys(keys)}). Name them so.'
         )
@@ -144,6 +147,14 @@ def _find(workspace: Workspace, names: set[str]) -> dict[str, dict[str, Answer]]
         calls = Traffic(workspace.store).read(interactions.c.id.in_(batch))
         add((call.served.interaction.id, answer_in(call)) for call in calls)
     if rest := names - found.keys():
-        entries = OwnLogs(workspace.settings).entries()
-        add((name, each.answer) for each in entries for name in rest & {each.name, each.interaction.id})
+        add(_in_logs(OwnLogs(workspace.settings), rest))
     return found
+
+
+def _in_logs(logs: OwnLogs, names: set[str]) -> Iterator[tuple[str, Answer]]:
+    """A spreadsheet may have put a ticket in capitals, or written the id 7 as 7.0."""
+    tickets = {name.lower(): name for name in names}
+    for entry in logs.entries():
+        id, own = entry.interaction.id, entry.name
+        spellings = {id, own, f"{own}.0" if own.isdecimal() else own, tickets.get(ticket(id))}
+        yield from ((name, entry.answer) for name in names & spellings)

@@ -15,6 +15,7 @@ def label_status(workspace: Workspace) -> dict[str, Any] | None:
     if not workspace.exists:
         return None
     store = workspace.store
+    # Not through `Versions`, which would import scipy into `status`.
     version = store.rows(select(func.max(calibrators.c.number).label("last")))[0]["last"]
     found = Labels(store).rate() | {"waiting": LabelQueue(store).counts(), "version": version}
     return found if version or found["labels"] or found["waiting"] else None

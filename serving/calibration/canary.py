@@ -4,6 +4,7 @@ Truth that came before an answer's coin was tossed counts as it is, and any othe
 be asked about. Either way the outcome's mean is the truth, so it cannot matter who volunteers.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, false, func, insert, select, u
 from ...core.decisions import Observation, RolloutState
 from ...core.fields import FieldPolicy
 from ...core.live import LiveRollout, Logged
+from ...core.records import Prediction
 from ...core.settings.root import Settings
 from ...core.store import Store
 from ...core.tables.calibration import canary_outcomes as outcomes
@@ -30,6 +32,8 @@ RELEASED_AT_ONCE = 128
 """A sitting of labels frees thousands of outcomes. In one step, they would reach the deadline unheard."""
 _HOUR = 3600
 _CLOCK_SLACK = 60
+_MEDIA_REMEMBERED, _MEDIA_LEAST, _MEDIA_UNDECIDED = 100, 10, 0.1
+_NOBODY_CAN_TELL = Prediction(chance=0.5, label_probability=1, asked=True)
 _UNHEARD = outcomes.c.heard == false()
 
 
@@ -39,6 +43,7 @@ class Outcome(NamedTuple):
     observation: Observation
     """As it was tossed, with no label."""
     time: float
+    """Since when its label has been waited for."""
     answered: bool
     label: bool | None
 
@@ -95,6 +100,7 @@ class Canary:
         self._store, self._settings, self._versions = store, settings, Versions(store)
         self._in_use, self._looked = False, 0.0
         self._loaded: tuple[int, Calibrator] | None = None
+        self._undecided_media = deque[bool](maxlen=_MEDIA_REMEMBERED)
 
     def is_in_use(self) -> bool:
         store = self._store
@@ -109,13 +115,10 @@ class Canary:
         return connection.scalar(select(func.count()).where(outcomes.c.rollout == live.number, _UNHEARD)) or 0
 
     def hold(
-        self,
-        connection: Connection,
-        live: LiveRollout,
-        due: Sequence[tuple[Logged, Observation]],
+        self, connection: Connection, live: LiveRollout, due: Sequence[tuple[Logged, Observation]]
     ) -> None:
         """Toss each undecided answer's coin. No version has seen its label, since it has none."""
-        if not due:
+        if not (due := [each for each in due if self._is_evidence(each[0])]):
             return
         settings, now = self._settings, self._store.clock()
         undecided = {
@@ -126,17 +129,33 @@ class Canary:
         predicted = self._chances([call for call, _ in due]) if undecided else {}
         rows, asked = list[dict[str, object]](), list[Answer]()
         for call, observation in due:
-            id, field = call.served.interaction.id, call.served.interaction.field
+            id, field, since = call.served.interaction.id, call.served.interaction.field, now
             if id in undecided:
-                side, share = observation.side, observation.green_probability
-                prediction = for_canary(id, predicted[id], side, share, settings.calibrator, live.salt)
+                if call.served.has_media:
+                    prediction, since = _NOBODY_CAN_TELL, 0.0  # Overdue at once, so nothing waits for it.
+                else:
+                    side, share = observation.side, observation.green_probability
+                    prediction = for_canary(id, predicted[id], side, share, settings.calibrator, live.salt)
+                    asked += [answer_in(call)] if prediction.asked else []
                 worth = answer_utility(True, 0.0, policy_of(field, settings))
                 observation = observation.model_copy(update={"utility": worth, "prediction": prediction})
-                asked += [answer_in(call)] if prediction.asked else []
             kept = observation.model_dump_json(exclude_defaults=True)
-            rows.append({"interaction": id, "field": field, "observation": kept})
-        connection.execute(insert(outcomes).values(rollout=live.number, time=now, heard=False), rows)
+            rows.append({"interaction": id, "field": field, "observation": kept, "time": since})
+        connection.execute(insert(outcomes).values(rollout=live.number, heard=False), rows)
         enqueue(connection, asked, CANARY, live.cycle, now + self._settings.calibrator.label_hours * _HOUR)
+
+    def _is_evidence(self, call: Logged) -> bool:
+        """An image or a sound is not stored, so nobody can label an answer about it.
+
+        Such calls count while checks and feedback decide nearly all of them. That goes by the earlier ones:
+        whether this one is decided depends on its side, and choosing by that would bias the test.
+        """
+        if not (self._in_use and call.served.has_media):
+            return True
+        earlier = self._undecided_media
+        counts = len(earlier) >= _MEDIA_LEAST and sum(earlier) <= _MEDIA_UNDECIDED * len(earlier)
+        earlier.append(is_undecided(call))
+        return counts
 
     def release(self, connection: Connection, live: LiveRollout, state: RolloutState) -> list[Observation]:
         """In the order of request, up to the first whose label may still come.

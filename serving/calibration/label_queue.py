@@ -5,13 +5,14 @@ from typing import Any
 
 from sqlalchemy import Connection, and_, func, or_, select, update
 
+from ...core.database import batches, upsert
 from ...core.hashing import digest
 from ...core.store import Store
 from ...core.tables.calibration import label_requests as requests
 from ...core.tables.calibration import labels
 from ...core.tables.cycles import cycles
 from ...core.tables.live import rollouts
-from .labels import Answer, batches, upsert
+from .labels import Answer
 
 GATE, CANARY = "gate", "canary"
 

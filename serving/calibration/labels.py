@@ -1,25 +1,20 @@
 """Whether answers were right, and when that became known."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from statistics import median
-from typing import Any, TypeVar
+from collections.abc import Container, Iterable, Iterator, Sequence
+from statistics import fmean
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, case, delete, func, select
-from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy import ColumnElement, case, delete, func, select
 
-from ...core.database import writing
+from ...core.database import batches, upsert, writing
 from ...core.hashing import digest
 from ...core.records import Interaction, Question, Record, Text, Verdict
 from ...core.store import Store
 from ...core.tables.calibration import labels
 from ...data.pairs.sides import answer_of, flat, prompt_key, short_hash
 
-T = TypeVar("T")
-
 _DAY = 86_400
 _RATE_DAYS = 7
-_AT_ONCE = 2000
 _NO_WHOLE_ANSWER = ("cut_off", "no_answer", "hedged", "server_error", "too_long", "check_failed")
 
 
@@ -43,17 +38,6 @@ def is_checkable(question: Question) -> bool:
 
 def content_of(question: Question, answer: Text) -> str:
     return short_hash(prompt_key(question).hex(), flat(answer)).hex()
-
-
-def batches(items: Iterable[T]) -> Iterator[list[T]]:
-    """Few enough for one statement."""
-    items = iter(items)
-    while batch := list(islice(items, _AT_ONCE)):
-        yield batch
-
-
-def upsert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    return (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(table)
 
 
 class Labels:
@@ -100,22 +84,23 @@ class Labels:
     def known(self, ids: Iterable[str]) -> dict[str, bool]:
         return {id: correct for id, correct in self.of(ids).items() if correct is not None}
 
-    def by_content(self) -> dict[str, bool]:
+    def by_content(self, wanted: Container[str]) -> dict[str, bool]:
         """Of two labels for the same words, the later stands."""
-        return self._by(labels.c.content)
+        return {content: correct for content, correct in self._by(labels.c.content) if content in wanted}
 
     def starting(self, prefix: str) -> dict[str, bool]:
-        return self._by(labels.c.id, labels.c.id.startswith(prefix))
+        return dict(self._by(labels.c.id, labels.c.id.startswith(prefix)))
 
     def drop_copies(self, ids: Iterable[str]) -> None:
         for batch in batches(ids):
             with writing(self._store.engine) as connection:
                 connection.execute(delete(labels).where(labels.c.id.in_(batch), ~labels.c.by_hand))
 
-    def _by(self, key: ColumnElement[str], *conditions: ColumnElement[bool]) -> dict[str, bool]:
+    def _by(self, key: ColumnElement[str], *conditions: ColumnElement[bool]) -> Iterator[tuple[str, bool]]:
         query = select(key, labels.c.correct).where(labels.c.correct.is_not(None), *conditions)
         with self._store.engine.connect() as connection:
-            return {row[0]: row[1] for row in connection.execute(query.order_by(labels.c.time))}
+            rows = connection.execute(query.order_by(labels.c.time).execution_options(yield_per=10_000))
+            yield from ((row[0], row[1]) for row in rows)
 
     def exist(self) -> bool:
         return bool(self._store.rows(select(labels.c.id).limit(1)))
@@ -127,16 +112,18 @@ class Labels:
 
     def rate(self) -> dict[str, Any]:
         """Over the last week, or the days since the first label if that is less."""
-        store, verified = self._store, labels.c.correct.is_not(None)
-        tally = select(func.count().label("count"), func.min(labels.c.time).label("first"))
-        (total,) = store.rows(tally.where(verified))
-        since = store.clock() - _RATE_DAYS * _DAY
-        with store.engine.connect() as connection:
-            recent = connection.scalars(select(labels.c.delay).where(verified, labels.c.time > since)).all()
-        days = max((store.clock() - max(total["first"] or since, since)) / _DAY, 1.0)
-        delays = [delay for delay in recent if delay is not None]
+        now, verified = self._store.clock(), labels.c.correct.is_not(None)
+        since = now - _RATE_DAYS * _DAY
+        is_recent = labels.c.time > since
+        tally = select(func.count(), func.min(labels.c.time), func.count().filter(is_recent)).where(verified)
+        delays = select(labels.c.delay).where(verified, is_recent, labels.c.delay.is_not(None))
+        with self._store.engine.connect() as connection:
+            total, first, recent = connection.execute(tally).one()
+            timed = connection.scalar(delays.with_only_columns(func.count())) or 0
+            middle = delays.order_by(labels.c.delay).offset(max(timed - 1, 0) // 2).limit(2 - timed % 2)
+            medians = connection.scalars(middle).all()
         return {
-            "labels": total["count"],
-            "per_day": len(recent) / days,
-            "median_delay_hours": median(delays) / 3600 if delays else None,
+            "labels": total,
+            "per_day": recent / max((now - max(first or since, since)) / _DAY, 1.0),
+            "median_delay_hours": fmean(medians) / 3600 if medians else None,
         }

@@ -125,7 +125,7 @@ class Live:
     def state(self):
         return Rollouts(self.store).of_cycle(1).state
 
-    def serve(self, count, right, tell=lambda side, correct, chance: None):
+    def serve(self, count, right, tell=lambda side, correct, chance: None, **details):
         """`right` is each side's accuracy. `tell` gives what the user then says, if anything."""
         calls, share = [], self.state.share
         for number in itertools.islice(self.numbers, count):
@@ -135,7 +135,9 @@ class Live:
             answer = Interaction(id=f"call-{number}", response="That depends on the contract.", **asked)
             self.truth[answer.id] = self.random.random() < right[side]
             draw = Draw(rollout=1, side=side, green_probability=share)
-            calls.append(Served(interaction=answer, time=self.now, draw=draw, user=f"user-{number}"))
+            calls.append(
+                Served(interaction=answer, time=self.now, draw=draw, user=f"user-{number}", **details)
+            )
         self.traffic.record("one", calls)
         sides = {call.interaction.id: call.draw.side for call in calls}
         said = {id: tell(side, self.truth[id], self.random.random()) for id, side in sides.items()}

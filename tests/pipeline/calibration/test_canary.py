@@ -79,6 +79,20 @@ def test_with_no_rating_or_label_nothing_is_asked_or_held(go_live):
     assert (live.state.requests, live.state.gain, live.queue.counts()) == (200, pytest.approx(0, abs=0.1), {})
 
 
+def test_nobody_is_asked_about_an_image_and_such_calls_do_not_tip_the_test(go_live):
+    live = go_live()
+    live.serve(300, EQUAL, boasts, has_media=True)
+    assert (live.queue.counts(), live.state.requests, live.state.early_requests) == ({}, 0, 300)
+
+
+def test_calls_with_an_image_count_while_nearly_all_are_told_right_or_wrong(go_live):
+    live = go_live()
+    while not live.state.decided:
+        live.serve(100, BETTER, lambda _, right, chance: chance < 0.97 and {"correct": right}, has_media=True)
+        assert live.queue.counts() == {}
+    assert live.state.phase == "promoted" and live.state.evidence.missing_labels > 0
+
+
 def test_cannot_tell_lets_the_canary_go_on_at_once(go_live, verdigris, monkeypatch, tmp_path):
     live = go_live()
     live.serve(40, BETTER, likes("green"))

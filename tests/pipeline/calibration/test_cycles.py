@@ -71,6 +71,12 @@ def test_ratings_make_pairs_only_as_labels_bear_them_out(configure, verdigris, w
     assert mined[0]["weight"] == pytest.approx(1.5 * right["fitness"] * (1 - wrong["fitness"]), abs=0.03)
 
 
+def test_complaints_alone_do_not_let_ratings_train(configure, verdigris, write_lines):
+    rows = [row | ({} if row["rating"] else {"correct": False}) for row in boxes(range(9000, 9040))]
+    configure(logs={"paths": [write_lines("log.jsonl", rows)]}, suites=[], calibrator=NAMED)
+    assert "the labels all say the same" in verdigris("pairs").err and pairs(1) == []
+
+
 def test_labels_on_unrated_answers_do_not_let_ratings_train(configure, verdigris, write_lines):
     draw = random.Random(0)
     told = [{"prompt": f"Why {n}?", "response": WRONG, "correct": draw.random() < 0.5} for n in range(60)]
@@ -125,7 +131,7 @@ def open_suite(configure, write_lines):
             suites=[{"source": tasks, "claims": False, "collect": 0, "evaluation": 100}],
             pairs={"files": [write_lines("own.jsonl", better)]},
             logs={"paths": [write_lines("log.jsonl", log)]},
-            **{"rollout": {"traffic": "live"}, "calibrator": NAMED} | more,
+            **{"calibrator": NAMED} | more,
         )
 
     return write
@@ -164,6 +170,34 @@ def test_the_gate_waits_for_labels_and_decides_again_with_no_generation(
     assert "the gate now rejects it" in verdigris("calibrate").err and store().serving() is None
 
 
+def test_a_replay_does_not_call_a_green_worse_for_answers_that_no_check_decides(
+    configure, verdigris, write_lines, label_by, monkeypatch
+):
+    tasks = ({"prompt": f"Where is box {n}?", "reference": "in the old red barn"} for n in range(9000))
+    suite = {"source": write_lines("barn.jsonl", tasks), "claims": False, "collect": 0, "evaluation": 40}
+    better = [{"prompt": "Greet me", "chosen": "Hello there", "rejected": "Go away"}]
+    configure(
+        suites=[suite],
+        pairs={"files": [write_lines("own.jsonl", better)]},
+        logs={"paths": [write_lines("log.jsonl", boxes([9000]))]},
+        calibrator=NAMED,
+        rollout={"traffic": "replay", "canary_share": 0.4},
+    )
+    in_other_words, draw = "It stands inside a farm building, next to a tractor.", random.Random(0)
+
+    def ask(_, version, tasks, *more, **options):
+        texts = [in_other_words] if version.adapter_hash else ["In the old red barn.", ""]
+        return [Reply(text=draw.choice(texts)) for _ in tasks]
+
+    monkeypatch.setattr(Workspace, "ask", ask)
+    assert verdigris("gate").status == 4
+    label_by(lambda _: True)
+    ran = verdigris("rollout")
+    assert (decision()["decision"], ran.status) == ("promote", 4)
+    assert "withdrawn after" in ran.err and "a replay asks for no labels" in ran.out
+    assert verdigris("rollout", "--set", "rollout.traffic=live").status == 0
+
+
 def test_columns_that_nobody_named_make_the_gate_ask_for_no_label(open_suite, verdigris):
     open_suite([{"prompt": "Why?", "response": WRONG, "rating": 1, "correct": True}], calibrator={})
     ran = verdigris("gate")
@@ -182,7 +216,7 @@ def test_a_correct_column_that_holds_the_answer_overrules_no_check(configure, ve
 
 
 def test_new_coins_are_a_new_try_and_a_replay_is_warned_of(open_suite, verdigris):
-    open_suite(boxes([9000]), rollout={})
+    open_suite(boxes([9000]), rollout={"traffic": "replay"})
     ran = verdigris("cycle")
     assert ran.status == 4 and "rollout.traffic" in ran.out and decision()["attempt"] == 1
     Path("work/cycles/1/predictions.json").unlink()

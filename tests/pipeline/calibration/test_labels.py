@@ -7,13 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from verdigris.core.live import Served
+from verdigris.core.live import Feedback, Served
 from verdigris.core.records import Interaction
 from verdigris.core.settings.loading import load_settings
+from verdigris.core.tables import metadata
 from verdigris.core.tables.live import interactions
 from verdigris.core.traffic import Traffic
+from verdigris.data.readers.problems import problem_of
 from verdigris.pipeline.calibration.history import History
 from verdigris.pipeline.calibration.status import label_status
+from verdigris.pipeline.calibration.stored_calls import StoredCalls
 from verdigris.pipeline.forgetting import forget
 from verdigris.pipeline.workspace import Workspace
 from verdigris.serving.calibration.label_queue import LabelQueue, enqueue
@@ -84,6 +87,7 @@ def test_the_sourced_answer_overtakes_the_confident_one_when_labels_arrive(
         "\ufeffLabels for March;;\r\n;;\r\nID;Correct;Note\r\n0;WAHR;a, b\r\n;;\r\n1;FALSCH;\r\n2;;\r\n",
         "Correct\tid\n TRUE \t0\n0\t1\n",
         '{"id": 0, "correct": true}\n{"id": 1.0, "correct": 0}\n',
+        "id,correct\n0.0,1.0\n1.0,0.0\n",
         "id;correct\n0;1,00\n1;N\n0;Y\n",
     ],
 )
@@ -106,6 +110,8 @@ def test_bad_rows_are_named_and_the_others_are_kept(log, verdigris):
     assert Path("labels.csv").read_text() == "\n".join(rows)
     Path("other.csv").write_text("id,verdict\n1,yes\n")
     assert '"correct"' in verdigris("label", "--import", "other.csv").err
+    Path("empty.csv").touch()
+    assert "empty.csv: it has no rows" in verdigris("label", "--import", "empty.csv").err
 
 
 def test_users_text_stays_text(log, verdigris, monkeypatch):
@@ -215,6 +221,53 @@ def test_a_call_that_is_forgotten_while_labels_are_chosen_leaves_no_copy(settle,
     monkeypatch.setattr(History, "read", read_then_forget)
     assert verdigris("label", "--out", "labels.csv").status == 0
     assert LabelQueue(workspace.store).find("ab").keys() == {"b"}
+
+
+def test_the_store_keeps_no_text_of_a_log_that_was_labelled(log, label_by):
+    store = log([{"prompt": "My secret"}]).store
+    label_by(lambda _: True)
+    assert labels_by_prompt() == {"My secret": True}
+    assert not any("secret" in str(store.rows(table.select())) for table in metadata.sorted_tables)
+
+
+def test_an_old_labelled_call_keeps_its_context_and_no_other_old_call_is_read(settle, database, monkeypatch):
+    workspace = settle(database=database, calibrator={"window": 100})
+    traffic, moons = Traffic(workspace.store), "How many moons has Mars?"
+
+    def call(id, prompt, time, user=None, **more):
+        said = {"prompt": prompt, "problem": problem_of(prompt), "response": "The answer is 2"}
+        return Served(interaction=Interaction(id=id, **said, **more), time=time, user=user)
+
+    old = [
+        call("ann", moons, 0, "ann"),
+        call("bob", "Why so?", 1, "bob", session="desk"),
+        call("peer", moons, 2),
+        call("bob-elsewhere", "And then?", 3, "bob", session="phone"),
+        call("ann-again", f"{moons} Please.", 4, "ann"),
+        call("bob-again", "So why?", 5, "bob", session="desk"),
+    ]
+    traffic.record("one", [*old, *(call(f"c{n}", f"Q{n}", 10 + n) for n in range(150))])
+    traffic.add_all((id, Feedback(correct=True)) for id in ("ann", "bob"))
+    asked, records = set(), StoredCalls.records
+    monkeypatch.setattr(StoredCalls, "records", lambda calls, ids: asked.update(ids) or records(calls, ids))
+    ann, bob, *latest = evidence().signals
+    assert (ann.values["agreement"], ann.values["reasked"], bob.values["reasked"]) == (1, 1, 1)
+    assert [each.id for each in latest] == [f"c{n}" for n in range(50, 150)]
+    assert asked - {each.id for each in latest} == {"ann", "bob", "peer", "ann-again", "bob-again"}
+
+
+def test_a_prompts_answers_are_found_in_both_the_logs_and_the_calls(log, database):
+    log([{"prompt": "Shared"}, {"prompt": "Alone"}])
+    workspace = Workspace(load_settings(None).model_copy(update={"database": database}))
+    prompts = {"a": "Twice", "b": "Shared", "c": "Twice", "d": "Once", "e": "Only once"}
+    answers = (
+        Interaction(id=id, prompt=p, problem=problem_of(p), response="So.") for id, p in prompts.items()
+    )
+    Traffic(workspace.store).record("one", [Served(interaction=each, time=0) for each in answers])
+    history = History(workspace)
+    (logged,) = history.answering("Shared") - {"b"}
+    assert history.answering("b") == history.answering(logged) == {logged, "b"}
+    assert (history.contested(9), history.contested(1)) == ({logged, *"abc"}, {logged, "c"})
 
 
 def test_an_old_labelled_answer_keeps_its_context_outside_the_window(log):
