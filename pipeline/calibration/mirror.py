@@ -6,7 +6,7 @@ from ...core.hashing import digest
 from ...promotion.calibrator.scoring import signal_weights
 from ...serving.calibration.versions import Version, Versions
 from ..review.blocks import Chart, Series, estimates
-from ..tracking.location import prepare_backend, silence_mlflow, tracking_uri
+from ..tracking.location import prepare_backend, silence_mlflow
 from ..tracking.tracker import Tracker
 
 EASY, HARD = 0.1, 0.9
@@ -19,26 +19,23 @@ class CalibratorTracker(Tracker):
         """The versions that MLflow lacks, oldest first."""
         silence_mlflow()
         prepare_backend(self._workspace)
-        from mlflow import MlflowClient
-
         from ..review.charts import draw
-        from ..tracking.mirror import Mirror
+        from ..tracking.experiment import Experiment
         from ..tracking.writing import NOTE, RunWriter
 
-        uri, versions = tracking_uri(self._workspace), Versions(self._workspace.store)
-        client, experiment = MlflowClient(uri, uri), Mirror(self._workspace).experiment
+        experiment, versions = Experiment(self._workspace), Versions(self._workspace.store)
+        experiment.require_active()
+        client = experiment.client
         owed = []
         for version in filter(None, map(versions.get, range(versions.last_number(), 0, -1))):
             key = digest(version.number, version.time)
-            runs = client.search_runs([experiment], f"tags.`{_KEY}` = '{key}'")
-            if runs and runs[0].info.status == "FINISHED":
+            begun = next(experiment.runs(f"tags.`{_KEY}` = '{key}'"), None)
+            if begun and begun.info.status == "FINISHED":
                 break
-            owed.append((version, key, runs))
-        for version, key, runs in reversed(owed):
+            owed.append((version, key, begun))
+        for version, key, begun in reversed(owed):
             tags, time = {_KEY: key, "calibrator": str(version.number)}, int(version.time * 1000)
-            run = (
-                runs[0] if runs else client.create_run(experiment, time, tags, f"calibrator {version.number}")
-            )
+            run = begun or client.create_run(experiment.id, time, tags, f"calibrator {version.number}")
             writer, charts = RunWriter(client, run), list(_charts(version))
             writer.metrics(_metrics(version))
             writer.files(
