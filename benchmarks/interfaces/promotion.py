@@ -1,6 +1,5 @@
 """The gate, the rollout's step, and the commands for labels on a workspace with both logs and calls."""
 
-import csv
 import json
 from collections.abc import Iterator
 from functools import partial
@@ -65,11 +64,8 @@ def _labels(records: int, calls: int, folder: Path) -> Iterator[Timing]:
     timed = partial(time_command, cwd=folder)
     size = f"{records:,} log records, {calls:,} calls"
     yield timed("label --out", size, "asked.csv")
-    with (folder / "asked.csv").open(encoding="utf-8-sig", newline="") as file:
-        ids = [*(row["id"] for row in csv.DictReader(file)), *map(str, range(records // 10))]
-    (folder / "told.jsonl").write_text(
-        "".join(json.dumps({"id": id, "correct": Random(id).random() < 0.7}) + "\n" for id in ids)
-    )
-    yield timed("label --import", f"{len(ids):,} labels", "told.jsonl")
+    told = [f"{id},{random.random() < 0.7}" for id in range(records // 10)]
+    (folder / "told.csv").write_text("\n".join(["id,correct", *told]))
+    yield timed("label --import", f"{len(told):,} labels", "told.csv")
     yield timed("calibrate", size)
     yield timed("rank", size, "Does rule 0 apply?")
