@@ -15,11 +15,13 @@ from ...core.settings.models import DecodingSettings
 from ...inference.batch import OVERFLOW, Batch, Row, cache_tokens, write_next_tokens
 from ...inference.model import LocalModel
 from ...inference.prefix_tree import shared_length
+from .openings import Openings
 
 # Running answers stand still while prompts are read, so a round reads only about this many tokens.
 _PROMPT_TOKENS_A_ROUND = {"cpu": 512, "cuda": 8192}
 # An answer gives up its place to one that may be at most this share of what it has still to write.
 _MUCH_SHORTER = 1 / 4
+_CACHE_TO_OPENINGS = 8
 
 
 @dataclass(eq=False, kw_only=True)
@@ -52,6 +54,7 @@ class Scheduler:
     def __init__(self, model: LocalModel, settings: DecodingSettings) -> None:
         self._model, self._most_rows = model, settings.batch_size
         self.cache_tokens = cache_tokens(model, settings)
+        self._openings = Openings(self.cache_tokens // _CACHE_TO_OPENINGS)
         self._waiting: list[tuple[tuple[int, int], Job]] = []
         self._running: list[_Running] = []
         self._round, self._arrivals = 0, count()
@@ -83,7 +86,7 @@ class Scheduler:
         for adapter, runnings in together.items():
             turns[adapter].append(runnings)
         for jobs in admitted:
-            self._running.append(_Running(Batch(self._model, jobs), len(jobs), _cache_need(jobs)))
+            self._running.append(_Running(self._batch(jobs), len(jobs), _cache_need(jobs)))
             turns[jobs[0].adapter].append(self._running[-1:])
         # The adapter in use goes first. That saves a switch, and makes BLUE and GREEN lead by turns.
         for adapter in sorted(turns, key=lambda adapter: adapter != self._model.adapters.active):
@@ -96,6 +99,12 @@ class Scheduler:
         self._waiting, self._running = [], []
         for job in jobs:
             job.report(job, error)
+
+    def _batch(self, jobs: list[Job]) -> Batch[Job]:
+        if jobs[0].suspect or not self._model.packable:
+            return Batch(self._model, jobs)
+        opening = self._openings.for_batch(jobs[0].adapter, [job.prompt for job in jobs])
+        return Batch(self._model, jobs, opening)
 
     def _write(self, adapter: str | None, runnings: list[_Running]) -> None:
         stepping = runnings[0].batch.started
@@ -118,6 +127,7 @@ class Scheduler:
             self._retry_alone(spoiled, VerdigrisError(OVERFLOW))
 
     def _retry_alone(self, runnings: list[_Running], error: Exception) -> None:
+        self._openings.clear()  # One may hold the NaN, or the memory that was lacking.
         for running in runnings:
             self._running.remove(running)
             for job in running.jobs:

@@ -52,7 +52,8 @@ def test_answers_that_start_at_different_times_equal_plain_peft(
     oracles = {None: load_plain(base), adapter_name(folder): load_plain(base, folder)}
     run, jobs = Run(model, batch_size=5), []
     for index in range(10):
-        prompt = [7, 8, 9, *random.choices(range(6, 280), k=random.randint(1, 30))]
+        opening = list(range(7, random.choice([10, 27, 31])))  # The longer ones are kept between batches.
+        prompt = [*opening, *random.choices(range(6, 280), k=random.randint(1, 30))]
         jobs.append(run.add(prompt, random.randint(1, 14), random.choice(list(oracles))))
         run.rounds(index % 2)
     run.rounds()
@@ -64,6 +65,32 @@ def test_answers_that_start_at_different_times_equal_plain_peft(
             eos_token_id=model.chat.stops,
         )
         assert tokens(job) == expected[0, len(job.prompt) :].tolist()
+
+
+def tokens_read(model, run, prompt, adapter=None):
+    read = []
+    with model.network.model.embed_tokens.register_forward_pre_hook(lambda _, x: read.append(x[0].numel())):
+        run.add(prompt, 1, adapter)
+        run.rounds()
+    return sum(read)
+
+
+def test_an_opening_is_kept_for_its_own_adapter_once_it_has_come_twice(model, tiny_model, random_adapter):
+    model.use(random_adapter(tiny_model()))
+    green, run = model.adapters.active, Run(model)
+    system, other = range(10, 60), range(100, 140)
+    asked = [(system, None)] * 3 + [(system, green)] * 2 + [(other, None)] * 3 + [(system[:30], None)]
+    read = [tokens_read(model, run, [*start, 200 + n, 7], who) for n, (start, who) in enumerate(asked)]
+    assert read == [52, 52, 2, 52, 2, 42, 42, 2, 2]
+
+
+def test_openings_stay_within_an_eighth_of_the_cache(model):
+    run = Run(model, cache_megabytes=1)
+    length = run.scheduler.cache_tokens // 8 * 2 // 3
+    first, second = [10] * length, [11] * length
+    asked = [first] * 3 + [second] * 3 + [first]
+    read = [tokens_read(model, run, [*start, 200 + n]) for n, start in enumerate(asked)]
+    assert [each == 1 for each in read] == [False, False, True, False, False, True, False]
 
 
 def test_each_round_is_one_pass_for_each_adapter_and_one_token_for_each_answer(
