@@ -125,8 +125,7 @@ class CycleRuns:
         return {run.data.tags.get(_KEY): run for run in self._experiment.runs(query)}
 
     def _every(self, tag: str, value: str) -> list[RunWriter]:
-        """MLflow keeps the artifacts of deleted runs."""
-        runs = self._experiment.runs(f"tags.`{tag}` = '{value}'", deleted_too=True)
+        runs = self._experiment.runs_anywhere(f"tags.`{tag}` = '{value}'")
         return [RunWriter(self._client, run) for run in runs]
 
 

@@ -38,7 +38,9 @@ def serve_dashboard(workspace: Workspace, port: int, *, open_browser: bool) -> N
         raise InputError(f"port {port}: {error.strerror}. Choose another with --port.") from error
     from werkzeug.serving import make_server
 
+    # The second reports each request that the page sends only to learn what the server can do.
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    logging.getLogger("mlflow.server.handlers").setLevel(logging.CRITICAL)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with listener, suppress(KeyboardInterrupt):
         if not (experiment := _caught_up(workspace)):
@@ -67,10 +69,10 @@ def _application(workspace: Workspace, experiment: str) -> "Flask":
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
         "MLFLOW_MODEL_CATALOG_URI": "",  # Or it is fetched from GitHub.
     }
-    with warnings.catch_warnings(action="ignore"):  # About MLflow's own use of its libraries.
-        from mlflow.server import app
-        from mlflow.server.handlers import initialize_backend_stores
-        from mlflow.server.security import init_security_middleware
+    warnings.filterwarnings("ignore", module="mlflow")  # About its own use of its libraries.
+    from mlflow.server import app
+    from mlflow.server.handlers import initialize_backend_stores
+    from mlflow.server.security import init_security_middleware
 
     uri = tracking_uri(workspace)
     initialize_backend_stores(uri, uri, (workspace.root.resolve() / "artifacts").as_uri())

@@ -1,6 +1,8 @@
 """The MLflow experiment that holds a workspace's runs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage, Run, ViewType
@@ -8,6 +10,8 @@ from mlflow.entities import LifecycleStage, Run, ViewType
 from ...core.errors import InputError
 from ..workspace import Workspace
 from .location import is_database, tracking_uri
+
+SYNCED = "mlflow.verdigris.synced"
 
 
 class Experiment:
@@ -31,13 +35,24 @@ class Experiment:
                 f"or run `mlflow experiments restore -x {self.id}` with MLFLOW_TRACKING_URI set."
             )
 
-    def runs(self, query: str, *, deleted_too: bool = False) -> Iterator[Run]:
-        view, token = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY, None
-        while True:
-            page = self.client.search_runs([self.id], query, view, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
+    def runs(self, query: str) -> Iterator[Run]:
+        return _paged(partial(self.client.search_runs, [self.id], query))
+
+    def runs_anywhere(self, query: str) -> Iterator[Run]:
+        """Also deleted ones, whose artifacts MLflow keeps, and those under an earlier tracking.name."""
+        return _paged(partial(self.client.search_runs, self._ever_synced, query, ViewType.ALL))
+
+    @cached_property
+    def _ever_synced(self) -> list[str]:
+        every = _paged(partial(self.client.search_experiments, ViewType.ALL))
+        ours = {each.experiment_id for each in every if any(tag.startswith(SYNCED) for tag in each.tags)}
+        return sorted({self.id, *ours})
 
     def address(self, run_id: str, artifact: str) -> str:
         return f"#/experiments/{self.id}/runs/{run_id}/artifacts/{artifact}"
+
+
+def _paged(search: Callable[..., Any]) -> Iterator[Any]:
+    yield from (page := search())
+    while page.token:
+        yield from (page := search(page_token=page.token))

@@ -6,10 +6,11 @@ MLflow keeps its choice of view in the browser alone, and starts on its GenAI pa
 import json
 
 _COLUMNS = ("tags.`outcome`", "metrics.`utility/blue`", "metrics.`utility/green`", "metrics.`brier/green`")
-# MLflow folds a description away after 150 pixels, and a cycle's is its whole review.
+# MLflow folds a description away after 150 pixels, and a cycle's is its whole review. No assistant is served.
 _STYLE = """
 div:has(> [data-testid=truncation-gradient]) { max-height: none !important }
 [data-testid=truncation-gradient], #root [data-testid=show-comment-toggle] { display: none !important }
+button[data-assistant-ui] { display: none !important }
 img[src*="path=charts/"] { width: max(280px, 32%); margin: 14px 0.5% 4px 0; vertical-align: top }
 div:has(> p > img[src*="path=charts/"]) :is(h3, table) { margin: 14px 0; text-align: left }
 div:has(> p > img[src*="path=charts/"]) :is(th, td) { padding: 2px 18px 2px 0; border-top: 1px solid #8883 }

@@ -9,7 +9,7 @@ from ..review.fit import fit_file
 from ..review.history import PastCycle, histories
 from ..workspace import Workspace
 from .cycle_runs import STATE, CycleRuns, cycle_key
-from .experiment import Experiment
+from .experiment import SYNCED, Experiment
 from .registry import Registry
 from .writing import RunWriter
 
@@ -44,7 +44,7 @@ class Mirror:
 
     def _sync_history(self, history: list[PastCycle], running: bool | None) -> list[InputError]:
         # MLflow remembers how far it has come, so a sync seldom has to fetch more than the last run.
-        tag, field = f"mlflow.verdigris.synced.{cycle_key(history[0])[:16]}", history[0].store.field
+        tag, field = f"{SYNCED}.{cycle_key(history[0])[:16]}", history[0].store.field
         mark, states, aliases = self._experiment.tags.get(tag, "0 - -"), _states(history), _aliases(history)
         # Only the process that runs a cycle knows its settings. The file may have changed since.
         settings = None if running is None else self._workspace.settings

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -172,18 +173,26 @@ def test_refresh_replaces_every_copy_even_if_mlflow_was_down(studio, client, unu
     assert not list((studio.root / "mlflow-refresh").iterdir())
 
 
-def test_a_deleted_experiment_is_named_and_its_prompts_are_still_forgotten(studio, client, capsys):
+@pytest.mark.parametrize("name", ["verdigris", "renamed"])
+def test_a_deleted_experiment_is_named_and_its_prompts_are_still_forgotten(studio, client, capsys, name):
     cycle = studio.cycle(WORSE, text="forgotten")
     assert sync(studio)
     client.delete_experiment("1")
+    assert not sync(studio) and "mlflow experiments restore -x 1" in capsys.readouterr().err
     shutil.rmtree(cycle.files.pairs.parent)
     cycle.files.pairs.parent.mkdir()
     cycle.files.verdicts.write_text("{")
-    assert not Tracker(studio.workspace).refresh([1])
-    assert "mlflow experiments restore -x 1" in capsys.readouterr().err
+    assert not Tracker(studio.tracked_at("null", f"tracking.name={name}")).refresh([1])
     assert holders(studio.root, "forgotten") == set()
-    client.restore_experiment("1")
-    assert sync(studio)
+
+
+def test_a_search_reads_every_page(studio, client, monkeypatch):
+    from verdigris.pipeline.tracking.experiment import Experiment
+
+    experiment = Experiment(studio.workspace)
+    made = {client.create_run(experiment.id).info.run_id for _ in range(5)}
+    monkeypatch.setattr(experiment.client, "search_runs", partial(client.search_runs, max_results=2))
+    assert {run.info.run_id for run in experiment.runs("")} == made
 
 
 def test_an_alias_that_was_moved_or_deleted_with_its_model_comes_back(studio, client):
