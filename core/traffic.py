@@ -169,7 +169,7 @@ class Traffic:
         query = select(columns.time, columns.utility, columns.number).limit(ends)
         query = query.where(columns.model == model, columns.field == field, _HAS_UTILITY)
         first, last = (self._all(query.order_by(order)) for order in (columns.time, columns.time.desc()))
-        return list({number: (time, utility) for time, utility, number in (*first, *last[::-1])}.values())
+        return list({row.number: (row.time, row.utility) for row in (*first, *last[::-1])}.values())
 
     def _fields(self, *conditions: ColumnElement[bool]) -> list[str]:
         """One look at an index for each. DISTINCT would read every call."""

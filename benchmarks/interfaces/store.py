@@ -1,7 +1,6 @@
 """All that reads or writes the store, when it holds 100,000 calls and a live rollout."""
 
 import json
-import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -21,8 +20,13 @@ from verdigris.core.settings.root import Settings
 from verdigris.core.store import Store
 from verdigris.core.tables.live import interactions
 from verdigris.core.traffic import Traffic
+from verdigris.pipeline.gathering import gather
+from verdigris.pipeline.phases.phase import Cycle
+from verdigris.pipeline.routing.examples import examples_of
+from verdigris.pipeline.unattended.triggers import drift_reason
 from verdigris.pipeline.workspace import Workspace
 from verdigris.promotion import rollout
+from verdigris.serving.monitor import Monitor
 
 from ..gateway import free_port, running, start_stub
 from .store_filling import BASE, DAY, GREEN, fill
@@ -39,9 +43,7 @@ Command = Callable[..., Timing]
 
 def measure(scale: int, folder: Path) -> Iterator[Timing]:
     calls, root = _CALLS * scale, folder / "work"
-    # Apart, since a command's peak memory starts from that of the process which starts it.
-    (filling := multiprocessing.get_context("spawn").Process(target=fill, args=(root, calls))).start()
-    filling.join()
+    fill(root, calls)
     (folder / "verdigris.yaml").write_text(json.dumps({"workspace": str(root)}))
     workspace, size = Workspace(Settings(workspace=root)), f"{calls:,} stored calls"
 
@@ -113,12 +115,6 @@ def _first_answer(chat: Callable[[], object]) -> None:
 
 def _calls(workspace: Workspace) -> Iterator[Timing]:
     """The parts of a cycle, of `routing fit` and of a gateway that read the store and need no model."""
-    from verdigris.pipeline.gathering import gather
-    from verdigris.pipeline.phases.phase import Cycle
-    from verdigris.pipeline.routing.examples import examples_of
-    from verdigris.pipeline.unattended.triggers import drift_reason
-    from verdigris.serving.monitor import Monitor
-
     store, rollouts, traffic = workspace.store, Rollouts(workspace.store), Traffic(workspace.store)
     cycle = Cycle(workspace, store.begin_cycle("stub", BASE).number, BASE)
     yield time_call("gather()", "", lambda: gather(cycle))

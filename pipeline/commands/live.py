@@ -152,6 +152,7 @@ def forget(
     from ...serving.controls import operator
     from .. import forgetting
     from ..display import stdout
+    from ..routing.fitting import refit_without_deleted
 
     workspace, selection = _used(config, overrides, "forget"), _selection(user, session, id, before)
     if expired == bool(selection):
@@ -169,3 +170,6 @@ def forget(
             f"Their copies left cycles {', '.join(map(str, gone.cycles))}. "
             "An adapter that was trained on them keeps what it learnt."
         )
+    if refitted := refit_without_deleted(workspace):
+        forgetting.erase_deleted(workspace.store)
+        stdout.print(refitted)
