@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..core.records import FinishReason
 from ..core.settings.models import DecodingSettings
-from .decoders import PackedDecoder, PaddedDecoder
+from .decoders import Opening, PackedDecoder, PaddedDecoder
 from .model import LocalModel
 from .prefix_tree import Tokens
 from .sampling import Choice, Sampling, choose
@@ -60,8 +60,8 @@ RowT = TypeVar("RowT", bound=Row)
 class Batch(Generic[RowT]):
     """Rows that share one attention cache. A row that was begun elsewhere goes on from where it was."""
 
-    def __init__(self, model: LocalModel, rows: Sequence[RowT]) -> None:
-        self.rows = list(rows)
+    def __init__(self, model: LocalModel, rows: Sequence[RowT], opening: Opening | None = None) -> None:
+        self.rows, self.opening = list(rows), opening
         self.started = False
         self._model = model
 
@@ -69,8 +69,9 @@ class Batch(Generic[RowT]):
     def decoder(self) -> PackedDecoder | PaddedDecoder:
         self._model.prepacking.make()
         prompts = [(*row.prompt, *(choice.token for choice in row.choices)) for row in self.rows]
-        kind = PackedDecoder if self._model.packable else PaddedDecoder
-        return kind(self._model, prompts, max(row.tokens_left for row in self.rows))
+        if not self._model.packable:
+            return PaddedDecoder(self._model, prompts)
+        return PackedDecoder(self._model, prompts, max(row.tokens_left for row in self.rows), self.opening)
 
     def last_tokens(self) -> tuple[Tensor, Tensor]:
         """What a decoder's step takes: each row's last token, and whether the row has ended."""

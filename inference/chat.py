@@ -42,8 +42,6 @@ class ChatFormat:
         bos = self.tokenizer.bos_token_id
         return (bos, *tokens) if self.tokenizer.encode("a")[0] == bos else tuple(tokens)
 
-    guarded_prompt = prompt
-
     def prompt_text(self, question: Question) -> str:
         return self._apply_template(question, [], tokenize=False)
 

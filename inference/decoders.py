@@ -1,6 +1,7 @@
 """Two ways to get each row's next logits: packed, and padded for models that cannot be packed."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -14,6 +15,21 @@ from .prefix_tree import PrefixTree, Tokens, group_by_prefix, shared_length
 
 # A recording costs a few steps' time. Until the next, finished rows and empty columns are still worked on.
 _RECORDED_STEPS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Opening:
+    """Tokens that every prompt of a batch begins with and goes on from. Later batches reuse their states."""
+
+    tokens: Tokens
+    states: dict[int, Tensor] = field(default_factory=dict[int, Tensor])
+    """As `DecodeCache.shared`. The first decoder that is given them empty fills them."""
+
+
+def _common_opening(prompts: Sequence[Tokens]) -> Opening:
+    # Every row keeps its last token, whose hidden state predicts the answer's first.
+    shared = min(shared_length(*prompts), min(map(len, prompts)) - 1) if len(prompts) > 1 else 0
+    return Opening(prompts[0][:shared])
 
 
 class _RecordedStep:
@@ -48,27 +64,29 @@ class _SideBySide:
 class PackedDecoder:
     """Runs shared prompt tokens once, and drops each row as soon as it ends."""
 
-    def __init__(self, model: LocalModel, prompts: Sequence[Tokens], new_tokens: int) -> None:
-        # Every row keeps its last token, whose hidden state predicts the answer's first.
-        shared = min(shared_length(*prompts), min(map(len, prompts)) - 1) if len(prompts) > 1 else 0
-        self._model = model
-        self._prefix = prompts[0][:shared]
+    def __init__(
+        self, model: LocalModel, prompts: Sequence[Tokens], new_tokens: int, opening: Opening | None = None
+    ) -> None:
+        self._model, self._opening = model, opening or _common_opening(prompts)
+        shared = len(self._opening.tokens)
         self._rests = [prompt[shared:] for prompt in prompts]
         self._cache = DecodeCache(shared, [len(rest) for rest in self._rests], new_tokens, model.device)
         self._recorded: _RecordedStep | None = None
 
     def start(self) -> Tensor:
-        model, cache = self._model, self._cache
-        if self._prefix:
-            tree = PrefixTree.of([self._prefix])
+        model, cache, opening = self._model, self._cache, self._opening
+        if opening.tokens and not opening.states:
+            tree = PrefixTree.of([opening.tokens])
             model.hidden_states(tree.tokens, tree.positions, SharedPrefill(cache, tree, model.device))
+            opening.states.update(cache.shared)  # Only once whole: a pass that failed must leave nothing.
+        cache.shared = opening.states
         last: dict[int, Tensor] = {}
         # On a CPU, activations of this size stay in its cache.
         budget = 768 if model.device.type == "cpu" else 8192
         for rows in group_by_prefix([[rest] for rest in self._rests], budget):
             tree = PrefixTree.of([self._rests[row] for row in rows])
             layout = RowPrefill(cache, tree, rows, model.device)
-            hidden = model.hidden_states(tree.tokens, tree.positions + len(self._prefix), layout)
+            hidden = model.hidden_states(tree.tokens, tree.positions + cache.shared_length, layout)
             last.update(zip(rows, hidden[[int(path[-1]) for path in tree.paths]], strict=True))
         return self._logits(torch.stack([last[row] for row in range(len(last))]))
 
@@ -109,7 +127,7 @@ class PackedDecoder:
 class PaddedDecoder:
     """Leaves attention and its cache to transformers. Finished rows run on, unread."""
 
-    def __init__(self, model: LocalModel, prompts: Sequence[Tokens], _new_tokens: int) -> None:
+    def __init__(self, model: LocalModel, prompts: Sequence[Tokens]) -> None:
         width = max(map(len, prompts))
         padded = [(-1,) * (width - len(prompt)) + prompt for prompt in prompts]
         tokens = torch.tensor(padded, device=model.device)

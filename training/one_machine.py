@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 from accelerate.commands.launch import launch_command, launch_command_parser
-from torch.distributed import TCPStore
 from torch.distributed.elastic.rendezvous import static_tcp_rendezvous
 
 
@@ -23,7 +22,7 @@ def main() -> None:
     port = listener.getsockname()[1]
     # The store ignores its host name when it listens, and no option of the launcher hands it a socket.
     rendezvous: Any = static_tcp_rendezvous
-    rendezvous.TCPStore = partial(TCPStore, master_listen_fd=listener.detach())
+    rendezvous.TCPStore = partial(rendezvous.TCPStore, master_listen_fd=listener.detach())
     launch_command(launch_command_parser().parse_args([f"--main_process_port={port}", *sys.argv[1:]]))
 
 

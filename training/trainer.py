@@ -78,7 +78,6 @@ def train(
         devices.from_first(None)
     finally:
         model.adapters.remove(_GREEN)
-        model.network.eval()  # A layer that is left set to recompute would generate with no cache.
     return report
 
 

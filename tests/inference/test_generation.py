@@ -10,6 +10,7 @@ from verdigris.core.records import Question
 from verdigris.core.settings.models import DecodingSettings
 from verdigris.inference.attention import Layer
 from verdigris.inference.decode_cache import DecodeCache
+from verdigris.inference.decoders import Opening, PackedDecoder
 from verdigris.inference.generation import generate
 from verdigris.inference.sampling import Sampling, choose
 
@@ -50,6 +51,18 @@ def test_greedy_answers_equal_transformers(
         assert reply.finish_reason == ("stop" if stopped else "length")
         logprobs = [step.log_softmax(-1).max().item() for step in expected.logits]
         assert reply.token_logprobs == pytest.approx(logprobs, abs=2e-4)
+
+
+@torch.no_grad()
+def test_a_kept_opening_is_not_run_again_and_changes_no_logit(tiny_model, load, monkeypatch):
+    model = load(tiny_model("qwen2"))
+    first, second = (model.chat.prompt(question) for question in QUESTIONS[:2])
+    opening, expected = Opening(first[:12]), PackedDecoder(model, [second], 1).start()
+    PackedDecoder(model, [first], 1, opening).start()
+    monkeypatch.delattr("verdigris.inference.decoders.SharedPrefill")
+    torch.testing.assert_close(
+        PackedDecoder(model, [second], 1, opening).start(), expected, atol=1e-4, rtol=0
+    )
 
 
 def test_blue_and_green_share_one_base(tiny_model, random_adapter, load):

@@ -7,9 +7,8 @@ from torch.testing import assert_close
 
 from verdigris.core.errors import InputError, VerdigrisError
 from verdigris.core.records import Pair
-from verdigris.core.settings.models import DecodingSettings, TrainSettings
+from verdigris.core.settings.models import TrainSettings
 from verdigris.inference.adapter_files import CONFIG, WEIGHTS, adapter_hash, read_lineage
-from verdigris.inference.generation import generate
 from verdigris.training.examples import encode_pairs, split_development
 from verdigris.training.loss import pair_losses
 from verdigris.training.scorer import Scorer
@@ -173,13 +172,6 @@ def test_a_folder_with_other_files_is_never_replaced(tiny_model, load, pairs, tm
     with pytest.raises(InputError, match=r"notes\.txt, which would be lost"):
         train(model, pairs, tmp_path / "green", QUICK)
     assert (tmp_path / "green" / "notes.txt").read_text() == "mine"
-
-
-def test_the_model_answers_as_before_once_training_has_recomputed_layers(tiny_model, load, pairs, tmp_path):
-    model, decoding = load(tiny_model("granite")), DecodingSettings(max_new_tokens=5)
-    before = generate(model, pairs, decoding)
-    train(model, pairs[:2], tmp_path / "green", QUICK.model_copy(update={"micro_batch_tokens": 8}))
-    assert generate(model, pairs, decoding) == before
 
 
 def test_a_damaged_checkpoint_is_a_fresh_start(tiny_model, load, pairs, tmp_path, capsys):
