@@ -108,7 +108,7 @@ def export(
     try:
         decision = export(workspace_from(config, overrides, field), kind, out, adapter)
     except ExportRefusedError as refusal:
-        stdout.print(f"GREEN is the export, and BLUE is {refusal.against}.")
+        stdout.print("GREEN is the export, and BLUE is the version that the adapter had to beat.")
         show_decision(refusal.decision)
         stdout.print("Nothing was exported. --format adapter keeps the weights exactly.", style="bold")
         raise Exit(_STATUSES[refusal.decision.decision]) from None
