@@ -6,11 +6,12 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from ..core.hashing import digest
-from ..core.progress import progress_bar
+from ..core.progress import notice, progress_bar
 from ..core.records import Interaction, ItemResult, Reply, Task, Verdict
 from ..core.settings.root import Settings
 from ..data.checks.checker import Checker
 from ..data.suites.suites import Suites
+from ..inference.adapter_files import adapter_hash, read_lineage
 from ..promotion.evaluation import fit_confidence, item_results
 
 if TYPE_CHECKING:
@@ -37,10 +38,18 @@ def ask_local(
 
 
 def local_asker(settings: Settings, adapter: Path | None) -> Asker:
-    from ..inference.model import LocalModel
+    """With no base in the settings, the adapter's own is taken."""
     from ..inference.quantize import base_checkpoint
 
-    model = LocalModel(base_checkpoint(settings.model), settings.model)
+    wanted = settings.model
+    lineage = read_lineage(adapter) if adapter and adapter_hash(adapter) else None
+    if lineage and "base" not in wanted.model_fields_set:
+        wanted = wanted.model_copy(update={"base": lineage.base, "quantize": False})
+    checkpoint = base_checkpoint(wanted)
+    notice(f"Loading {checkpoint.name}.")
+    from ..inference.model import LocalModel
+
+    model = LocalModel(checkpoint, wanted)
     model.use(adapter)
     return lambda tasks: ask_local(model, settings, tasks, "Evaluating")
 

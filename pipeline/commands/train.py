@@ -51,7 +51,7 @@ def _train_on_file(settings: "Settings", source: str, out: Path, blue: Path | No
     if blue and adapter_hash(blue) and blue.resolve() == out.resolve():
         raise InputError(f"{out}: this is BLUE, which would be lost. Give --out another folder.")
     pairs, checkpoint = _safe_pairs(source, settings), base_checkpoint(settings.model)
-
+    notice(f"Loading {checkpoint.name}, to train on {len(pairs):,} pairs.")
     if needs_launch(settings):
         launch_training(settings, checkpoint.name, source, out, blue)
         return

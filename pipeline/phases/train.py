@@ -21,21 +21,18 @@ def _inputs(cycle: Cycle) -> object:
         settings.seed,
         cycle.workspace.precision,
         *([] if cycle.workspace.store.field == "general" else [routing.gamma, routing.least_weight]),
+        *filter(None, [settings.agent.prompt.core]),
     )
 
 
 def _run(cycle: Cycle) -> list[Path]:
     workspace, draft = cycle.workspace, cycle.files.draft_adapter
-    settings, blue = (
-        workspace.settings.model_copy(update={"train": weighted_settings(cycle)}),
-        None if starts_cold(cycle) else workspace.verified_adapter(cycle.blue),
-    )
+    settings = workspace.settings.model_copy(update={"train": weighted_settings(cycle)})
+    blue = None if starts_cold(cycle) else workspace.verified_adapter(cycle.blue)
     path = pairs_to_train_on(cycle)
     if needs_launch(settings):
         workspace.release_model()
-        own_format = settings.model_copy(
-            update={"logs": LogSettings()}
-        )  # The column mapping is not for our pairs.
+        own_format = settings.model_copy(update={"logs": LogSettings()})  # No column mapping for our pairs.
         launch_training(own_format, workspace.checkpoint.name, str(path), draft, blue)
     else:
         from ...training.trainer import train
