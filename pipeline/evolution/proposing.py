@@ -30,11 +30,14 @@ _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 def own_prompt(text: str) -> Proposer:
     def propose(workspace: Workspace) -> Proposal:
-        if not 0 < len(text.strip()) <= _LONGEST_PROMPT or _NOT_TEXT.search(text):
-            raise InputError(f"the prompt must be text of 1 to {_LONGEST_PROMPT:,} characters. Give another.")
-        if text.strip() == workspace.blue().prompt_version:
+        # The core comes first anyway, and a copy would outlive a change of it.
+        own = text.strip().removeprefix(workspace.settings.agent.prompt.core).strip()
+        if not 0 < len(own) <= _LONGEST_PROMPT or _NOT_TEXT.search(own):
+            limit = f"1 to {_LONGEST_PROMPT:,} characters"
+            raise InputError(f"the prompt must be text of {limit}, besides the core. Give another.")
+        if own == workspace.blue().prompt_version:
             raise InputError("BLUE has that prompt already. Give another.")
-        return Proposal(text=text.strip(), origin="The operator's own text.")
+        return Proposal(text=own, origin="The operator's own text.")
 
     return propose
 

@@ -74,6 +74,7 @@ def _ask_endpoint(workspace: Workspace, server: ServerSettings, tasks: Sequence[
     import asyncio
 
     from ...inference.endpoint import Endpoint
+    from ...serving.agent.prompt import prompted
     from ...serving.remote.server import Server
 
     async def own_model() -> str:
@@ -85,4 +86,5 @@ def _ask_endpoint(workspace: Workspace, server: ServerSettings, tasks: Sequence[
 
     calls = workspace.settings.endpoint.model_copy(update={"api_key_variable": server.key_variable})
     endpoint = Endpoint(server.url or "", server.model or asyncio.run(own_model()), calls)
-    return endpoint.answer(tasks, workspace.settings.decoding)
+    core, no_prompt = workspace.settings.agent.prompt.core, ModelVersion(base_hash="")
+    return endpoint.answer([prompted(task, no_prompt, core) for task in tasks], workspace.settings.decoding)

@@ -20,7 +20,7 @@ from .checks import Checks
 from .following import Follower
 from .notes import add_exchange, add_notes, tokens_in
 from .sameness import is_rewording, topic_of
-from .shelves import EVERYONE, Entry, Shelves, on_shelf, owner_of
+from .shelves import EVERYONE, Entry, Shelves, of_calls, on_shelf, owner_of
 from .strategy import Preparing, wants_json
 from .tally import Tally, together, unless_refused
 
@@ -117,8 +117,8 @@ class Corrections:
             elif status == "passed" and interaction.reference and not interaction.tests:
                 self._unseat(call, bare_reference(interaction.reference), found)
         if calls:  # Later feedback may take back what an earlier reading of a call found.
-            again = entries.c.interaction.in_([call.interaction.id for call in calls])
-            self._shelves.put(list(found.values()), replacing=again & (entries.c.kind == KIND))
+            again = of_calls(KIND, [call.served.interaction.id for call in calls])
+            self._shelves.put(list(found.values()), replacing=again)
 
     def _right_answer(self, wrong: Interaction) -> str | None:
         """Ground truth, or an offered answer that the checks confirm. An opinion is neither."""

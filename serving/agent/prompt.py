@@ -23,7 +23,7 @@ _NO_RULE = re.compile(r"\d|^(?:The assistant|You are (?:right|correct))", re.IGN
 """A small model often retells the failure, or answers its question."""
 
 
-def prompted(question: _Q, version: ModelVersion, core: str = "") -> _Q:
+def prompted(question: _Q, version: ModelVersion, core: str) -> _Q:
     """After the caller's own system message, which stays as it is."""
     if not (text := full_prompt(version, core)):
         return question

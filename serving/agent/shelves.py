@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,11 @@ def on_shelf(kind: str, owner: str, *, tag: str | None = None, key: str | None =
     if tag is not None:
         condition &= entries.c.tag == _number(tag)
     return condition if key is None else condition & (entries.c.key == digest(key))
+
+
+def of_calls(kind: str, ids: Sequence[str]) -> ColumnElement[bool]:
+    """As an expression, so that no planner takes an index on `kind`, which all entries may share."""
+    return entries.c.interaction.in_(ids) & (entries.c.kind.concat("") == kind)
 
 
 def these(listed: Sequence[Entry]) -> ColumnElement[bool]:
@@ -115,9 +121,10 @@ class Shelves:
             return connection.execute(delete(entries).where(entries.c.owner == owner)).rowcount
 
     def read(self, *conditions: ColumnElement[bool], most: int | None = None) -> list[Entry]:
-        """The oldest first."""
-        query = select(entries.c.entry).where(*conditions).order_by(entries.c.time, entries.c.number)
-        return [Entry.model_validate_json(row["entry"]) for row in self.store.rows(query.limit(most))]
+        """The oldest first. Sorted here: to sort in SQL, a planner walks through every owner's entries."""
+        rows = self.store.rows(select(*entries.c["time", "number", "entry"]).where(*conditions).limit(most))
+        rows.sort(key=itemgetter("time", "number"))
+        return [Entry.model_validate_json(row["entry"]) for row in rows]
 
     def search(
         self, kind: str, owner: str, text: str, count: int, least: float = -1, tag: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import sqrt
 from statistics import fmean, stdev
 
-from sqlalchemy import or_, select
+from sqlalchemy import func, or_, select
 
 from ...core.live import Feedback
 from ...core.records import Record
@@ -14,7 +14,7 @@ from ...core.tables.live import interactions
 from ...core.tables.routing import routed_calls
 
 _WINDOW = 500
-_SEARCHED = 20_000
+_SEARCHED = 5000
 """Of a field's latest questions."""
 _FEWEST = 30
 _TOLERANCE = 0.05
@@ -39,15 +39,14 @@ def signature(judged: Sequence[tuple[float, bool]]) -> Signature:
 
 def live_signature(store: Store, field: str) -> Signature | None:
     """Of the field's latest answers that have ground truth. Checks without any find only the wrong ones."""
-    own = select(routed_calls).where(routed_calls.c.field == field)
-    latest = own.order_by(routed_calls.c.number.desc()).limit(_SEARCHED).subquery()
-    routed, calls = latest.c, interactions.c
+    routed, calls = routed_calls.c, interactions.c
+    latest = select(routed.number).where(routed.field == field).order_by(routed.number.desc())
+    floor = func.coalesce(latest.offset(_SEARCHED).limit(1).correlate(None).scalar_subquery(), 0)
     query = (
         select(routed.confidence, routed.checkable, calls.feedback, calls.utility, labels.c.correct)
-        .select_from(latest)
         .join(interactions, calls.id == routed.interaction)
         .outerjoin(labels, labels.c.id == routed.interaction)
-        .where(routed.confidence.is_not(None))
+        .where(routed.field == field, routed.number > floor, routed.confidence.is_not(None))
         .where(or_(routed.checkable, calls.feedback.is_not(None), labels.c.correct.is_not(None)))
         .order_by(routed.number.desc())
         .limit(_WINDOW)

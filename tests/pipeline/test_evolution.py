@@ -124,8 +124,8 @@ def test_a_prompt_is_promoted_kept_by_the_next_adapter_exported_and_rolled_back(
     assert [(each["cycle"], each["outcome"]) for each in history] == [(1, "rolled_back"), (3, "rejected")]
 
 
-def test_a_prompt_that_is_empty_or_has_no_gain_spends_no_try(model, verdigris):
-    assert verdigris("evolve", "--text", " ").status == 2
+def test_a_prompt_that_is_only_the_core_or_has_no_gain_spends_no_try(model, verdigris):
+    assert verdigris("evolve", "--text", CORE).status == 2
     model.drafts = [IDLE]
     assert "Nothing to propose" in verdigris("evolve").out and not workspace().store.cycles()
     assert verdigris("evolve", "--force").status in (3, 4)
@@ -141,7 +141,7 @@ def test_an_interrupted_prompt_goes_on_in_a_scheduled_run_and_to_the_gateway(mod
         assert verdigris("evolve", "--text", f"{CORE} {GOOD}").status == 1
     assert "with the gateway" in verdigris("cycle").out
     (live,) = Rollouts(workspace().store).active().values()
-    assert (live.cycle, live.green) == (1, with_prompt(live.blue, f"{CORE} {GOOD}"))
+    assert (live.cycle, live.green) == (1, with_prompt(live.blue, GOOD))
     assert "not decided yet" in verdigris("evolve").err
 
 

@@ -13,7 +13,7 @@ from ...chat_model import ChatModel, Json
 from ..asked import Asked, asked_in
 from ..following import Follower
 from ..notes import add_notes
-from ..shelves import EVERYONE, Entry, Shelves, owner_of
+from ..shelves import EVERYONE, Entry, Shelves, of_calls, owner_of
 from ..strategy import Preparing
 from ..tally import Tally, together
 from .episodes import CONSOLIDATED, Episodes, consolidate, said_in
@@ -114,8 +114,8 @@ class Memory:
         ]
         if "episodic" in kinds and told:
             # A call comes again with any feedback, and its facts must not be drawn a second time.
-            again = entries.c.interaction.in_([served.interaction.id for served, _, _ in told])
-            known = {each.interaction for each in self._shelves.read(again, entries.c.kind == Episodes.KIND)}
+            again = of_calls(Episodes.KIND, [served.interaction.id for served, _, _ in told])
+            known = {each.interaction for each in self._shelves.read(again)}
             new = (each for each in told if each[0].interaction.id not in known)
             self._shelves.put([own.episodes.event(served, said) for served, own, said in new])
         for served, own, said in told if "working" in kinds else ():
