@@ -49,7 +49,6 @@ def live_signature(store: Store, field: str) -> Signature | None:
         .where(routed.field == field, routed.number > floor, routed.confidence.is_not(None))
         .where(or_(routed.checkable, calls.feedback.is_not(None), labels.c.correct.is_not(None)))
         .order_by(routed.number.desc())
-        .limit(_WINDOW)
     )
     judged: list[tuple[float, bool]] = []
     for row in store.rows(query):
@@ -59,4 +58,4 @@ def live_signature(store: Store, field: str) -> Signature | None:
             right = row["utility"] > 0
         if right is not None:
             judged.append((row["confidence"], right))
-    return signature(judged) if judged else None
+    return signature(judged[:_WINDOW]) if judged else None

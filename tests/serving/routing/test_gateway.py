@@ -19,6 +19,7 @@ from verdigris.pipeline.workspace import Workspace
 from verdigris.promotion.evaluation import ConfidenceMap
 from verdigris.serving.calibration.label_queue import LabelQueue
 from verdigris.serving.monitor import Monitor
+from verdigris.serving.routing import mismatch
 from verdigris.serving.routing.evidence import Evidence
 from verdigris.serving.routing.learnt import save_confidence
 from verdigris.serving.routing.ledger import Ledger
@@ -313,7 +314,8 @@ def test_two_fields_roll_out_at_once_and_neither_touches_the_other(panel, until)
     assert state.requests > 20
 
 
-def test_status_shows_the_mismatch_signature(panel, until):
+def test_status_shows_the_mismatch_signature(panel, until, monkeypatch):
+    monkeypatch.setattr(mismatch, "_WINDOW", 40)  # Ratings must take none of its places.
     maths, _ = panel.promote()
     panel.says[maths] = "It is 6."
     save_confidence(panel.site.store, MATHS, maths, ConfidenceMap(base_rate=0.9))
