@@ -26,7 +26,7 @@ _LONGEST_WRITE_SECONDS = 600
 _OWN_NAMES = (
     *("state.db*", "database.txt", "cycles", "adapters", "baselines", "goals", "admin.token"),
     *("mlflow.db*", "mlflow-refresh", "artifacts", "tracked*", "forgotten.txt"),
-    *("reserve", "replies", "running", "schedule.json", "*.lock", ".*.partial"),
+    *("reserve", "replies", "running", "schedule.json", "*.lock", ".*.partial", "lost+found"),
 )
 
 

@@ -1,6 +1,7 @@
 """Every check in turn: the machine's, and then the configuration's if there is one."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from ...core.errors import InputError
 from ...core.settings.root import Settings
@@ -18,10 +19,14 @@ def examine(source: str | None, load: Callable[[], Settings]) -> Iterator[Findin
     except InputError as error:
         settings, source, told = Settings(), None, Note("broken", str(error))
     yield from findings("configuration", iter([told]))
-    for subject, check in _machine_checks(settings):
-        yield from findings(subject, check)
-    for subject, check in _configured_checks(settings) if source else ():
-        yield from findings(subject, check)
+    try:
+        for subject, check in chain(
+            _machine_checks(settings), _configured_checks(settings) if source else ()
+        ):
+            yield from findings(subject, check)
+    except ImportError as error:
+        detail = f"The other checks cannot run ({error}). Install Verdigris again."
+        yield Finding(subject="libraries", status="broken", detail=detail)
 
 
 def _machine_checks(settings: Settings) -> Iterator[tuple[str, Check]]:

@@ -43,8 +43,11 @@ def find_device(settings: ModelSettings) -> Device:
     return Device(f"{gpu.name} (1 of {torch.cuda.device_count()})", precision, gpu.total_memory)
 
 
-def in_billions(parameters: float) -> str:
-    return f"{float(f'{parameters / 1e9:.2g}'):g} billion parameters"
+def in_words(parameters: float) -> str:
+    rounded = float(f"{parameters:.2g}")
+    return (
+        f"{rounded / 1e9:g} billion parameters" if rounded >= 1e9 else f"{rounded / 1e6:g} million parameters"
+    )
 
 
 def check_device(settings: ModelSettings) -> Check:
@@ -52,7 +55,7 @@ def check_device(settings: ModelSettings) -> Check:
     yield Note(
         "ok",
         f"{device.precision}: {device.name} with {decimal(device.memory)}. That is room to train roughly "
-        f"{in_billions(device.most_parameters)}.",
+        f"{in_words(device.most_parameters)}.",
     )
     if settings.device == "auto" and device.precision.endswith("cpu") and shutil.which("nvidia-smi"):
         yield Note("warning", "NVIDIA's tools are here, but torch sees no GPU. Install its CUDA build.")

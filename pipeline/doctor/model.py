@@ -16,7 +16,7 @@ from ...inference.adapter_files import CONFIG, WEIGHTS
 from ...inference.checkpoint import inspect_folder, local_folder, weights_format
 from ..model_card import VLLM_RANKS
 from .findings import Check, Note
-from .machine import find_device, in_billions, nearest_existing
+from .machine import find_device, in_words, nearest_existing
 
 _PATIENCE = 5
 _VLLM_DEFAULT_RANK = 16
@@ -35,7 +35,7 @@ def check_model(settings: ModelSettings) -> Check:
             raise InputError(f"{name}: the hub has no transformers model in safetensors there. Name another.")
         kind = weights_format(name, config)
     parameters = _parameters(config)
-    size = f", of about {in_billions(parameters)}" if parameters else ""
+    size = f", of about {in_words(parameters)}" if parameters else ""
     place = "is on this machine" if folder else "is on the hub, and the first cycle fetches it"
     yield Note("ok", f"{name} {place}: {config['model_type']}, {kind}{size}.")
     if not (read("chat_template.jinja") or b'"chat_template"' in (read("tokenizer_config.json") or b"")):
