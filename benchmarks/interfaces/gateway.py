@@ -114,7 +114,7 @@ def _embedded(scale: int, folder: Path) -> Iterator[Timing]:
         yield start
         system = {"role": "system", "content": _SENTENCE * 4}
         chat = {"messages": [system, *_chat(1, 8)["messages"]], "max_tokens": 8, "temperature": 0}
-        yield served.time("POST /v1/chat/completions, embedded", f"8 tokens out; {size}", chat, 20)
+        yield served.time("POST /v1/chat/completions, embedded", f"same prompt, 8 out; {size}", chat, 20)
 
 
 def measure(scale: int, folder: Path) -> Iterator[Timing]:
