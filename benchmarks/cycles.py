@@ -53,7 +53,7 @@ def require_unseen(cycles: Sequence[Cycle], final: Sequence[Task]) -> None:
     for cycle in cycles:
         for path in filter(Path.exists, (cycle.files.verdicts, cycle.files.traffic)):
             seen.update(item.interaction.problem for item in read_records(path, CheckedInteraction))
-        seen.update(task.problem for task in (*cycle.judged, *cycle.workspace.suites.tasks("development")))
+        seen.update(task.problem for task in (*cycle.exam.development, *cycle.exam.judged))
     if leaked := [task.id for task in final if task.problem in seen]:
         raise SystemExit(f"A cycle saw {len(leaked)} items of the final suite, such as {leaked[0]}.")
 
@@ -174,7 +174,8 @@ def report(workspace: Workspace, tasks: list[Task]) -> dict[str, Any]:
     with workspace.exclusive():
         versions = dict.fromkeys([*serving, *(cycle.green for cycle in judged)])
         final: dict[ModelVersion, Results] = {
-            each: kept_baseline(workspace, each, tasks) for each in versions
+            each: kept_baseline(workspace, each, workspace.suites.exam()._replace(judged=tasks))
+            for each in versions
         }
     base, last = final[serving[0]], final[serving[-1]]
     lasting = lasting_errors([final[version] for version in serving], 3)

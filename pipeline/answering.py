@@ -10,7 +10,7 @@ from ..core.progress import notice, progress_bar
 from ..core.records import Interaction, ItemResult, Reply, Task, Verdict
 from ..core.settings.root import Settings
 from ..data.checks.checker import Checker
-from ..data.suites.suites import Suites
+from ..data.suites.suites import Exam
 from ..inference.adapter_files import adapter_hash, read_lineage
 from ..promotion.evaluation import fit_confidence, item_results
 
@@ -75,11 +75,9 @@ def _judge(tasks: Sequence[Task], replies: Sequence[Reply], checker: Checker) ->
     return [checked.verdict for checked in checker.check_all(interactions, evaluation=True)]
 
 
-def evaluate(
-    ask: Asker, suites: Suites, checker: Checker, judged: list[Task] | None = None
-) -> list[ItemResult]:
+def evaluate(ask: Asker, exam: Exam, checker: Checker) -> list[ItemResult]:
     """Confidence is fitted on the development split, and so never sees a verdict that it is scored on."""
-    development, judged = suites.tasks("development"), judged or suites.tasks("evaluation")
+    development, judged = exam
     replies = ask(development + judged)
     verdicts = _judge(development + judged, replies, checker)
     cut = len(development)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from ..core.decisions import Criterion, GateDecision
 from ..core.errors import InputError
-from ..core.records import ItemResult, ModelVersion, Task
+from ..core.records import ItemResult, ModelVersion
+from ..data.suites.suites import Exam
 from ..inference.checkpoint import Checkpoint
 from ..promotion.gate import decide
 from ..serving.agent.prompt import prompted
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 class Evidence:
     """How BLUE and the adapter did on the items that the export will answer."""
 
-    tasks: list[Task]
+    exam: Exam
     blue: list[ItemResult]
     adapter: list[ItemResult]
     toss: Toss | None = None
@@ -45,16 +46,16 @@ def recorded_evidence(cycle: Cycle) -> Evidence | None:
         return None
     toss = toss_of(cycle)
     is_for_these_answers = toss and toss.answers == answers_digest(cycle.files)
-    return Evidence(cycle.judged, *read_sides(cycle.files), toss if is_for_these_answers else None)
+    return Evidence(cycle.exam, *read_sides(cycle.files), toss if is_for_these_answers else None)
 
 
 def measured_evidence(
     workspace: Workspace, blue: ModelVersion, version: ModelVersion, adapter: Path
 ) -> Evidence:
-    tasks = workspace.suites.tasks("evaluation")
-    baseline = kept_baseline(workspace, blue, tasks)
+    exam = workspace.suites.exam()
+    baseline = kept_baseline(workspace, blue, exam)
     workspace.model.use(adapter)
-    return Evidence(tasks, baseline, _results(workspace, workspace.model, version, tasks, "adapter"))
+    return Evidence(exam, baseline, _results(workspace, workspace.model, version, exam, "adapter"))
 
 
 def judge_export(
@@ -63,7 +64,7 @@ def judge_export(
     from ..inference.model import LocalModel
 
     settings = workspace.settings
-    results = _results(workspace, LocalModel(exported, settings.model), version, evidence.tasks, "export")
+    results = _results(workspace, LocalModel(exported, settings.model), version, evidence.exam, "export")
     of_adapter, of_export = (_with_labels(workspace, evidence, side) for side in (evidence.adapter, results))
     decision = gate_candidate(workspace, ModelVersion(base_hash=exported.hash), *of_export)
     return with_gain_kept(decision, decide(*of_adapter, settings.gate, settings.fields))
@@ -91,15 +92,14 @@ def _gain(decision: GateDecision) -> Criterion:
 
 
 def _results(
-    workspace: Workspace, model: "LocalModel", version: ModelVersion, judged: list[Task], role: str
+    workspace: Workspace, model: "LocalModel", version: ModelVersion, exam: Exam, role: str
 ) -> list[ItemResult]:
     settings = workspace.settings
     core, label = settings.agent.prompt.core, f"Evaluating the {role}"
     return evaluate(
         lambda tasks: ask_local(model, settings, [prompted(task, version, core) for task in tasks], label),
-        workspace.suites,
+        exam,
         workspace.checker,
-        judged,
     )
 
 

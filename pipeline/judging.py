@@ -8,46 +8,41 @@ from ..core.fields import Fields, policy_for
 from ..core.hashing import digest
 from ..core.records import ItemResult, ModelVersion, Task
 from ..core.settings.promotion import GateSettings
+from ..data.suites.suites import Exam
 from ..promotion.baseline import BaselineKey, freeze_baseline, load_baseline
 from ..promotion.gate import decide, items_needed
 from .answering import evaluate
 from .workspace import Workspace
 
 
-def evaluate_version(
-    workspace: Workspace, version: ModelVersion, role: str, judged: list[Task]
-) -> list[ItemResult]:
+def evaluate_version(workspace: Workspace, version: ModelVersion, role: str, exam: Exam) -> list[ItemResult]:
     return evaluate(
-        lambda tasks: workspace.ask(version, tasks, f"Evaluating {role}"),
-        workspace.suites,
-        workspace.checker,
-        judged,
+        lambda tasks: workspace.ask(version, tasks, f"Evaluating {role}"), exam, workspace.checker
     )
 
 
-def baseline_key(workspace: Workspace, blue: ModelVersion, judged: list[Task]) -> BaselineKey:
+def baseline_key(workspace: Workspace, blue: ModelVersion, exam: Exam) -> BaselineKey:
     return BaselineKey(
         model=blue.name,
-        suite=digest(workspace.suites.tasks("development"), judged)[:16],
+        suite=digest(*exam)[:16],
         checker=workspace.checker.fingerprint[:16],
         decoding=workspace.decoding,
     )
 
 
-def kept_baseline(
-    workspace: Workspace, blue: ModelVersion, judged: list[Task] | None = None
-) -> list[ItemResult]:
+def kept_baseline(workspace: Workspace, blue: ModelVersion, exam: Exam) -> list[ItemResult]:
     """Measured the first time that it is asked for, and never again."""
-    judged = judged or workspace.suites.tasks("evaluation")
-    key = baseline_key(workspace, blue, judged)
+    key = baseline_key(workspace, blue, exam)
     path = workspace.root / "baselines" / f"{digest(key)[:16]}.jsonl"
     if (results := load_baseline(path, key)) is None:
-        results = evaluate_version(workspace, blue, "BLUE", judged)
+        results = evaluate_version(workspace, blue, "BLUE", exam)
         freeze_baseline(path, key, results)
     return results
 
 
-def gate_reach(baseline: Sequence[ItemResult], settings: GateSettings, fields: Fields) -> str:
+def gate_reach(
+    baseline: Sequence[ItemResult] | Sequence[Task], settings: GateSettings, fields: Fields
+) -> str:
     """What a suite of this size can show, for users to read before they pay for training."""
     policies = [policy_for(name, fields) for name in {item.field for item in baseline}]
 

@@ -1,8 +1,7 @@
 """The configured suites, as tasks for each split."""
 
-import heapq
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from random import Random
@@ -15,12 +14,12 @@ from ...core.settings.root import Settings
 from ...core.settings.section import suggestion
 from ...core.settings.suites import SuiteSettings
 from ..readers.logs import read_interactions
-from ..readers.problems import problem_of
 from ..readers.set_aside import SetAside
 from ..readers.task_files import read_tasks, task_files
 from .asking import Problem, askings
+from .drawing import distinct, least_used, lowest_ranked, problem_name
 from .generated import GENERATORS, operation
-from .splits import Split, rank, split_of
+from .splits import Split, split_of
 
 LOGS = "logs"
 # So many draws in a row without a new problem mean that a generator has run dry.
@@ -37,6 +36,14 @@ class Offer(NamedTuple):
     """In its suite's queue, where 1 is the suite's `collect`."""
     tasks: list[Task]
     novel: bool
+
+
+class Exam(NamedTuple):
+    """What a model answers before a comparison."""
+
+    development: list[Task]
+    """Its confidence is fitted on these."""
+    judged: list[Task]
 
 
 class Suites:
@@ -56,16 +63,24 @@ class Suites:
             self._drawn[split, draw] = self._draw(split, draw, {})
         return self._drawn[split, draw]
 
-    def least_judged(self, uses: Mapping[str, int]) -> list[Task]:
-        """Evaluation tasks on the problems with the fewest `uses`: fresh ones, while any are left."""
-        return (
-            self._draw("evaluation", f"{self._settings.seed}/0", uses) if uses else self.tasks("evaluation")
+    def exam(self, uses: Mapping[str, int] | None = None, logged: Container[str] | None = None) -> Exam:
+        """On the evaluation problems with the fewest `uses`: fresh ones, while any are left.
+
+        With `logged`, logs give no problems but those, however they have grown.
+        """
+        if not uses and logged is None:
+            return Exam(self.tasks("development"), self.tasks("evaluation"))
+        draw = f"{self._settings.seed}/0"
+        return Exam(
+            self._draw("development", draw, {}, logged), self._draw("evaluation", draw, uses or {}, logged)
         )
 
-    def _draw(self, split: Split, draw: str, uses: Mapping[str, int]) -> list[Task]:
+    def _draw(
+        self, split: Split, draw: str, uses: Mapping[str, int], logged: Container[str] | None = None
+    ) -> list[Task]:
         size = "collect" if split == "training" else split
-        groups = (self._asked(s, split, draw, getattr(s, size), uses) for s in self._settings.suites)
-        return [task for group in _distinct(chain.from_iterable(groups)) for task in group]
+        groups = (self._asked(s, split, draw, getattr(s, size), uses, logged) for s in self._settings.suites)
+        return [task for group in distinct(chain.from_iterable(groups)) for task in group]
 
     def offers(self, cycle: int, asked: Container[str | None]) -> list[Offer]:
         """Far more training problems than a cycle takes. Those that were `asked` before wait at the back."""
@@ -102,26 +117,30 @@ class Suites:
             if suite.evaluation
         ]
         random = Random(draw)
-        return map(random.choice, _distinct(filter(None, chain.from_iterable(zip_longest(*streams)))))
+        return map(random.choice, distinct(filter(None, chain.from_iterable(zip_longest(*streams)))))
 
-    def held_out(self) -> Iterator[Question]:
+    @cached_property
+    def held_out(self) -> list[Question]:
         """What no pair may resemble: the first judged tasks, and all that files and logs keep for judging."""
-        for split in ("development", "evaluation", "final"):
-            yield from self.tasks(split)
+        held: list[Question] = [*self.tasks("development"), *self.tasks("evaluation"), *self.tasks("final")]
         for suite in self._settings.suites:
             if suite.source not in GENERATORS:
-                yield from {
-                    task.id: task
-                    for task in self._given(suite)
-                    if self._split(suite, _problem(task)) != "training"
-                }.values()
+                kept = (t for t in self._given(suite) if self._split(suite, problem_name(t)) != "training")
+                held += {task.id: task for task in kept}.values()
+        return held
 
     def files(self) -> list[Path]:
         sources = {suite.source for suite in self._settings.suites} - {LOGS, *GENERATORS}
         return [path for source in sources for path in task_files(source)]
 
     def _asked(
-        self, suite: SuiteSettings, split: Split, draw: str, count: int, uses: Mapping[str, int]
+        self,
+        suite: SuiteSettings,
+        split: Split,
+        draw: str,
+        count: int,
+        uses: Mapping[str, int],
+        logged: Container[str] | None = None,
     ) -> Iterator[list[Task]]:
         if not count:
             return
@@ -130,12 +149,14 @@ class Suites:
                 return
             random = Random(f"{suite.source}/{split}/{draw}")
             made = _generated(suite, lambda problem: self._split(suite, problem) == split, random)
-            problems = _least_used(made, count, uses) if uses else islice(made, count)
+            problems = least_used(made, count, uses) if uses else islice(made, count)
         else:
             wanted = {split} if self._with_rollout or split != "evaluation" else {split, "rollout"}
             own = (task for task in self._given(suite) if self._is_own(suite, task.field))
-            tasks = (task for task in own if self._split(suite, _problem(task)) in wanted)
-            drawn = _lowest_ranked(tasks, draw, count, uses)
+            tasks = (task for task in own if self._split(suite, problem_name(task)) in wanted)
+            if suite.source == LOGS and logged is not None:
+                tasks = (task for task in tasks if task.problem in logged)
+            drawn = lowest_ranked(tasks, draw, count, uses)
             problems = (Problem(_instructed(task, suite)) for task in drawn)
         for problem in problems:
             asked = askings(problem, split, Random(f"{draw}/{problem.task.id}"), claims=suite.claims)
@@ -172,16 +193,12 @@ def _require_source(suite: SuiteSettings, settings: Settings) -> None:
             raise InputError(f"suites: {error} {built_in}".strip()) from error
 
 
-def _problem(question: Question) -> str:
-    return question.problem or problem_of(question.prompt)
-
-
 def _is_checkable(question: Question) -> bool:
     return question.reference is not None or bool(question.tests) or question.json_schema is not None
 
 
 def _task_of(interaction: Interaction) -> Task:
-    problem = _problem(interaction)
+    problem = problem_name(interaction)
     return Task.model_validate(interaction.question_fields() | {"id": problem, "problem": problem})
 
 
@@ -191,12 +208,12 @@ def _instructed(task: Task, suite: SuiteSettings) -> Task:
         turns = [message for message in as_messages(prompt) if message["role"] != "system"]
         prompt = [{"role": "system", "content": suite.instruction}, *turns]
     # Two files may both number their tasks from 1.
-    name = task.id if suite.source == LOGS else f"{task.id}@{_problem(task)[-8:]}"
+    name = task.id if suite.source == LOGS else f"{task.id}@{problem_name(task)[-8:]}"
     return task.model_copy(update={"id": name, "prompt": prompt})
 
 
 def _subject(suite: SuiteSettings, task: Task) -> str:
-    return f"{suite.source}: {operation(_problem(task)) if suite.source in GENERATORS else task.field}"
+    return f"{suite.source}: {operation(problem_name(task)) if suite.source in GENERATORS else task.field}"
 
 
 def _generated(suite: SuiteSettings, wanted: Callable[[str], bool], random: Random) -> Iterator[Problem]:
@@ -215,40 +232,3 @@ def _generated(suite: SuiteSettings, wanted: Callable[[str], bool], random: Rand
             Task(id=identity, problem=identity, prompt=opening, field=generator.field, reference=str(value)),
             text,
         )
-
-
-def _least_used(problems: Iterable[Problem], count: int, uses: Mapping[str, int]) -> list[Problem]:
-    """In the order given. It reads on only until it has met `count` unused ones."""
-    met: list[tuple[int, int, Problem]] = []
-    unused = 0
-    for problem in problems:
-        met.append((used := uses.get(problem.task.id, 0), len(met), problem))
-        if (unused := unused + (used <= 0)) == count:
-            break
-    return [problem for *_, problem in sorted(heapq.nsmallest(count, met), key=lambda entry: entry[1])]
-
-
-def _lowest_ranked(tasks: Iterable[Task], draw: str, count: int, uses: Mapping[str, int]) -> list[Task]:
-    """A seeded sample of the least used ids, holding little more than `count` tasks at any time."""
-
-    def place(task: Task) -> float:
-        return rank(_problem(task), draw)
-
-    def lowest() -> list[Task]:
-        return heapq.nsmallest(count, kept.values(), key=lambda t: (uses.get(_problem(t), 0), place(t)))
-
-    kept: dict[str, Task] = {}
-    for task in tasks:
-        kept.setdefault(task.id, task)
-        if len(kept) > 4 * count:
-            kept = {task.id: task for task in lowest()}
-    return sorted(lowest(), key=place)
-
-
-def _distinct(groups: Iterable[list[Task]]) -> Iterator[list[Task]]:
-    """Suites may overlap, and an item that came twice would count twice."""
-    seen: set[str] = set()
-    for group in groups:
-        if group[0].id not in seen:
-            seen.add(group[0].id)
-            yield group

@@ -102,7 +102,7 @@ def _enough_coins(
 
 def undecided_answers(cycle: Cycle, results: Sequence[ItemResult]) -> dict[str, Interaction]:
     """By item, those that no check confirmed or refuted."""
-    tasks = {task.id: task for task in cycle.judged}
+    tasks = {task.id: task for task in cycle.exam.judged}
     return {
         item.id: Interaction.of(
             tasks[item.id], Reply(text=text), id=f"eval-{content_of(tasks[item.id], text)}"
@@ -166,7 +166,7 @@ def toss_in(files: CycleFiles) -> Toss | None:
 
 def needs_labels(cycle: Cycle) -> bool:
     """Whether the checks left more than a few of either side's answers at the gate undecided."""
-    return (toss := toss_of(cycle)) is not None and not _are_few(toss.sides, len(cycle.judged))
+    return (toss := toss_of(cycle)) is not None and not _are_few(toss.sides, len(cycle.exam.judged))
 
 
 def _are_few(undecided: Iterable[Sized], items: int) -> bool:

@@ -78,6 +78,6 @@ def pairs(
             log_settings=settings.logs,
             pair_settings=settings.pairs,
             fields=settings.fields,
-            held_out=[*named, *Suites(settings).held_out()],
+            held_out=[*named, *Suites(settings).held_out],
             seed=settings.seed,
         )

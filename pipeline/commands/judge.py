@@ -86,7 +86,7 @@ def evaluate(
     suites.require_evaluation()
     ask = answering.remote_asker(endpoint, settings) if endpoint else answering.local_asker(settings, adapter)
     with staged(out) as draft, Checker(settings.checks, settings.fields) as checker:
-        results = answering.evaluate(ask, suites, checker)
+        results = answering.evaluate(ask, suites.exam(), checker)
         write_records(draft, results)
     notice(f"Wrote {out}: {answering.accuracy_summary(results)}.")
 

@@ -3,16 +3,17 @@
 from pathlib import Path
 
 from ...core.errors import InputError
+from ...core.files import write_record
 from ...core.progress import notice
 from ...core.records import ItemResult
 from ...promotion.baseline import BaselineKey, freeze_baseline, load_baseline
 from ..answering import accuracy_summary
 from ..judging import baseline_key, gate_reach, kept_baseline
-from .phase import Cycle, Phase, require
+from .phase import Cycle, DrawnProblems, Phase, require
 
 
 def _key(cycle: Cycle) -> BaselineKey:
-    return baseline_key(cycle.workspace, cycle.blue, cycle.judged)
+    return baseline_key(cycle.workspace, cycle.blue, cycle.exam)
 
 
 def frozen_results(cycle: Cycle) -> list[ItemResult] | None:
@@ -25,14 +26,18 @@ def frozen_results(cycle: Cycle) -> list[ItemResult] | None:
 
 def _run(cycle: Cycle) -> list[Path]:
     workspace, settings = cycle.workspace, cycle.workspace.settings
-    results = kept_baseline(workspace, cycle.blue, cycle.judged)
+    results = kept_baseline(workspace, cycle.blue, cycle.exam)
+    problems = sorted({task.problem for tasks in cycle.exam for task in tasks if task.problem})
+    write_record(
+        cycle.files.exam, DrawnProblems(settings=DrawnProblems.settings_of(settings), problems=problems)
+    )
     freeze_baseline(cycle.files.baseline, _key(cycle), results)
     notice(gate_reach(results, settings.gate, settings.fields))
     return [cycle.files.baseline]
 
 
 def verify_results(cycle: Cycle, results: list[ItemResult], path: Path) -> str:
-    expected = [task.id for task in cycle.judged]
+    expected = [task.id for task in cycle.exam.judged]
     require([result.id for result in results] == expected, path, "the results are not those of the suite")
     return accuracy_summary(results)
 

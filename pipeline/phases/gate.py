@@ -18,7 +18,7 @@ def _inputs(cycle: Cycle) -> object:
 def _run(cycle: Cycle) -> list[Path]:
     workspace, files = cycle.workspace, cycle.files
     blue = frozen_results(cycle) or []
-    green = kept_answers(cycle) or evaluate_version(workspace, cycle.green, "GREEN", cycle.judged)
+    green = kept_answers(cycle) or evaluate_version(workspace, cycle.green, "GREEN", cycle.exam)
     write_records(files.green_results, green)
     write_record(files.decision, gate_with_labels(cycle, blue, green))
     return [files.green_results, files.decision]

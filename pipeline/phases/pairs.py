@@ -33,7 +33,7 @@ def _inputs(cycle: Cycle) -> object:
 
 
 def _held_out(cycle: Cycle) -> list[Question]:
-    return [*cycle.workspace.suites.held_out(), *cycle.judged]
+    return [*cycle.workspace.suites.held_out, *cycle.exam.judged]
 
 
 def _run(cycle: Cycle) -> list[Path]:

@@ -5,12 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...core.errors import VerdigrisError
 from ...core.files import read_record, read_records
-from ...core.records import ItemResult, ModelVersion, Task
+from ...core.hashing import digest
+from ...core.records import ItemResult, ModelVersion, Record
+from ...core.settings.root import Settings
 from ...core.store import CycleRecord, Outcome
 from ..workspace import Workspace
+
+if TYPE_CHECKING:
+    from ...data.suites.suites import Exam
 
 
 class CycleFiles:
@@ -21,6 +27,7 @@ class CycleFiles:
         self.pairs = folder / "pairs.jsonl"
         self.audit = folder / "audit.json"
         self.start = folder / "start.json"
+        self.exam = folder / "exam.json"
         self.baseline = folder / "blue.jsonl"
         self.draft_adapter = folder / "adapter"
         self.green_version = folder / "green.json"
@@ -28,6 +35,17 @@ class CycleFiles:
         self.decision = folder / "decision.json"
         self.traffic = folder / "traffic.jsonl"
         self.rollout = folder / "rollout.jsonl"
+
+
+class DrawnProblems(Record):
+    """Those of a cycle's exam. Logs grow while a cycle is under way, and its baseline must not move."""
+
+    settings: str
+    problems: list[str]
+
+    @staticmethod
+    def settings_of(settings: Settings) -> str:
+        return digest(settings.suites, settings.logs, settings.seed)
 
 
 @dataclass(frozen=True)
@@ -56,11 +74,14 @@ class Cycle:
         return [(old, CycleFiles(folder(old.number))) for old in records if old.number < self.number]
 
     @cached_property
-    def judged(self) -> list[Task]:
-        """Its evaluation tasks: the problems that earlier gates saw least, and once frozen the same ones."""
+    def exam(self) -> "Exam":
+        """On the problems that earlier gates saw least, and once its baseline is frozen on the same ones."""
         uses = Counter(problem for _, files in self.earlier() for problem in _problems_in(files.baseline))
-        return self.workspace.suites.least_judged(
-            {**uses, **dict.fromkeys(_problems_in(self.files.baseline), -1)}
+        frozen = dict.fromkeys(_problems_in(self.files.baseline), -1)
+        drawn = read_record(self.files.exam, DrawnProblems) if frozen and self.files.exam.exists() else None
+        holds = drawn is not None and drawn.settings == DrawnProblems.settings_of(self.workspace.settings)
+        return self.workspace.suites.exam(
+            {**uses, **frozen}, set(drawn.problems) if drawn and holds else None
         )
 
 

@@ -266,13 +266,19 @@ def test_the_next_cycle_does_not_undo_a_rollback(verdigris, configure, write_lin
     assert "which was rolled back" in result.err
 
 
-def test_logs_that_grow_do_not_wedge_an_unfinished_cycle(verdigris, configure, write_lines):
+def test_logs_that_grow_keep_a_cycles_baseline_and_logs_that_shrink_do_not_wedge_it(
+    verdigris, configure, write_lines
+):
     configure(
         logs={"paths": [write_lines("log.jsonl", box_log(200))]},
         suites=[{"source": "logs", "claims": False, "collect": 0}],
     )
     verdigris("baseline")
-    write_lines("log.jsonl", box_log(230))
+    write_lines("log.jsonl", box_log(260))
+    result = verdigris("baseline")
+    assert (result.status, ran(result)) == (0, [])
+    assert "suite (was" in verdigris("baseline", "--set", "suites.0.evaluation=300").err
+    write_lines("log.jsonl", box_log(170))
     assert verdigris("gate").status == 2
     result = verdigris("cycle")
     assert "suite (was" in result.err and "gate" in ran(result)

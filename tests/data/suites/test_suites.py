@@ -64,7 +64,7 @@ def test_final_problems_and_wordings_reach_no_other_split():
         *reserving.tasks("evaluation"),
         *reserving.traffic(1),
     ]
-    assert len(final) == 180 and all(task in list(reserving.held_out()) for task in final[:3])
+    assert len(final) == 180 and all(task in reserving.held_out for task in final[:3])
     for key in ("problem", "wording"):
         assert not {getattr(task, key) for task in final} & {getattr(task, key) for task in others}
 
@@ -77,7 +77,7 @@ def test_evaluation_takes_fresh_problems_while_they_last_and_then_the_least_used
     pool = {task.problem for task in suites(given=[suite | {"evaluation": 9999}]).tasks("evaluation")}
     both, uses = suites(given=[suite | {"evaluation": 100}]), Counter()
     for turn in range(1, 8):
-        uses.update({task.problem for task in both.least_judged(uses)})
+        uses.update({task.problem for task in both.exam(uses).judged})
         assert uses.total() == 100 * turn and len(uses) == min(100 * turn, len(pool))
         assert max(uses.values()) - min(uses[problem] for problem in pool) <= 1
     assert set(uses) == pool and not pool & {task.problem for task in both.tasks("training")}
