@@ -3,7 +3,7 @@ PYTHON ?= python3
 CONFIG ?= $(firstword $(wildcard verdigris.yaml) configs/demo.yaml)
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-COMMANDS := collect check pairs baseline train gate rollout cycle serve pause resume promote rollback \
+COMMANDS := doctor collect check pairs baseline train gate rollout cycle serve pause resume promote rollback \
 	status schedule label calibrate evolve report mlflow
 
 .DEFAULT_GOAL := help
@@ -28,6 +28,7 @@ install: .venv/.installed
 demo demo-live init: install
 	@$(BIN)/verdigris $@ $(ARGS)
 
+## doctor  Say what this machine can do, and what is missing
 ## cycle  Run every phase, skipping those that are verified and unchanged
 ## collect  Have BLUE answer training tasks
 ## check  Give a verdict on each answer

@@ -11,6 +11,7 @@ from .commands import (
     cycle,
     data,
     demo_live,
+    doctor,
     feedback,
     judge,
     live,
@@ -38,7 +39,7 @@ def help(context: typer.Context, command: Annotated[str | None, typer.Argument()
 
 
 _PANELS = {
-    "Start": (cycle.demo, demo_live.demo_live, operate.init, cycle.cycle, help),
+    "Start": (cycle.demo, demo_live.demo_live, operate.init, doctor.doctor, cycle.cycle, help),
     "Phases (each first runs what it needs)": (
         cycle.collect,
         data.check,

@@ -40,14 +40,14 @@ def show_section(section: Section) -> None:
 
 def _show_table(table: Table) -> None:
     quotes = isinstance(table, Quotes)
-    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, leading=quotes)
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, leading=quotes)
     for column, heading in enumerate(table.headings):
         figures = table.holds_figures(column)
         grid.add_column(heading, justify="right" if figures else "left", no_wrap=figures, overflow="fold")
     for row in table.rows:
         grid.add_row(*map(_cell, row))
     stdout.print(table.title, style="italic")
-    stdout.print(grid, soft_wrap=False)
+    stdout.print(grid, "", soft_wrap=False)
 
 
 def _cell(cell: Cell) -> Text:
