@@ -5,7 +5,6 @@ A random model gains nothing, so the gate refuses its merged exports. That is th
 
 import json
 import os
-import string
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -13,27 +12,18 @@ from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import numpy as np
-from safetensors.numpy import save_file
-from tokenizers import Tokenizer, decoders, models
-
 from verdigris.core.files import write_records
 from verdigris.inference.quantize import awq_is_installed
 
 from ..train import short_pairs
+from .letter_model import write_letter_model
 from .timing import Timing, time_command
-
-_WIDTH, _LAYERS = 128, 2
-_TEMPLATE = (
-    "{% for message in messages %}{{ message.role }}: {{ message.content }}</s>{% endfor %}"
-    "{% if add_generation_prompt %}assistant: {% endif %}"
-)
 
 
 def measure(scale: int, folder: Path) -> Iterator[Timing]:
     pairs, items = 32 * scale, 40 * scale
     os.environ["VERDIGRIS_CACHE"] = str(folder / "cache")
-    _write_model(folder / "model")
+    write_letter_model(folder / "model")
     write_records(folder / "pairs.jsonl", short_pairs(pairs))
     tasks = (json.dumps({"prompt": f"What is {n} + 17?", "reference": str(n + 17)}) for n in range(2 * items))
     (folder / "tasks.jsonl").write_text("\n".join(tasks))
@@ -52,34 +42,6 @@ def measure(scale: int, folder: Path) -> Iterator[Timing]:
     yield run("export --format adapter", "rank 16", "--adapter", "green", "--out", "adapter")
     for kind in ("merged", "awq") if awq_is_installed() else ("merged",):
         yield run(f"export --format {kind}", judged, "--adapter", "green", "--out", kind, exits=(0, 3, 4))
-
-
-def _write_model(folder: Path) -> None:
-    """A Llama that reads letter by letter. Made without torch, whose import would outlast the rest."""
-    folder.mkdir()
-    vocabulary = {piece: number for number, piece in enumerate(["</s>", *string.printable])}
-    tokenizer = Tokenizer(models.BPE(vocabulary, []))
-    tokenizer.decoder = decoders.Fuse()
-    tokenizer.save(str(folder / "tokenizer.json"))
-    described = {
-        "tokenizer_class": "PreTrainedTokenizerFast",
-        "eos_token": "</s>",
-        "chat_template": _TEMPLATE,
-    }
-    (folder / "tokenizer_config.json").write_text(json.dumps(described))
-    sizes = {"hidden_size": _WIDTH, "intermediate_size": _WIDTH, "vocab_size": len(vocabulary)}
-    shape = {"num_hidden_layers": _LAYERS, "num_attention_heads": 2, "eos_token_id": 0}
-    (folder / "config.json").write_text(json.dumps({"model_type": "llama"} | sizes | shape))
-
-    draw = partial(np.random.default_rng(0).normal, 0, 0.05)
-    weights = {name: draw((len(vocabulary), _WIDTH)) for name in ("model.embed_tokens", "lm_head")}
-    weights["model.norm"] = np.ones(_WIDTH)
-    for layer in (f"model.layers.{number}" for number in range(_LAYERS)):
-        matrices = [*(f"self_attn.{name}" for name in "qkvo"), "mlp.gate", "mlp.up", "mlp.down"]
-        weights |= {f"{layer}.{name}_proj": draw((_WIDTH, _WIDTH)) for name in matrices}
-        weights |= {f"{layer}.{name}_layernorm": np.ones(_WIDTH) for name in ("input", "post_attention")}
-    tensors = {f"{name}.weight": weight.astype(np.float32) for name, weight in weights.items()}
-    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
 
 
 class _Answering(BaseHTTPRequestHandler):
