@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 import yaml
 
-from ..core.errors import VerdigrisError
+from ..core.errors import ExitStatus, InputError, VerdigrisError
 from ..core.settings.root import Settings
 
 
@@ -25,10 +25,13 @@ def launch_training(settings: Settings, base: str, pairs: str, out: Path, blue: 
         config.write_text(yaml.safe_dump(settings.model_dump(mode="json", exclude={"tracking"})))
         launch = {"config_file": plan, "num_processes": settings.train.processes}
         train = {"base": base, "pairs": pairs, "out": out, "blue": blue, "config": config}
-        command = [sys.executable, "-m", "verdigris.training.one_machine", "--quiet", *_flags(launch)]
+        command = [sys.executable, "-m", "verdigris.training.one_machine", *_flags(launch)]
         command += ["--module", "verdigris.pipeline.cli", "train", *_flags(train)]
-        if subprocess.run(command, check=False).returncode:
-            raise VerdigrisError("training failed in one of the processes; its message is above.")
+        status = subprocess.run(command, check=False).returncode
+    if status == ExitStatus.BAD_INPUT:
+        raise InputError("a training process refused its input; its message is above.")
+    if status:
+        raise VerdigrisError("training failed in one of the processes; its message is above.")
 
 
 def _flags(values: Mapping[str, object]) -> list[str]:

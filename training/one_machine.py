@@ -10,7 +10,10 @@ from functools import partial
 from typing import Any
 
 from accelerate.commands.launch import launch_command, launch_command_parser
+from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.elastic.rendezvous import static_tcp_rendezvous
+
+from ..core.errors import ExitStatus
 
 
 def main() -> None:
@@ -23,7 +26,13 @@ def main() -> None:
     # The store ignores its host name when it listens, and no option of the launcher hands it a socket.
     rendezvous: Any = static_tcp_rendezvous
     rendezvous.TCPStore = partial(rendezvous.TCPStore, master_listen_fd=listener.detach())
-    launch_command(launch_command_parser().parse_args([f"--main_process_port={port}", *sys.argv[1:]]))
+    try:
+        launch_command(launch_command_parser().parse_args([f"--main_process_port={port}", *sys.argv[1:]]))
+    except ChildFailedError as error:
+        # Any one decides, since the others fail or are stopped for want of it.
+        if any(failure.exitcode == ExitStatus.BAD_INPUT for failure in error.failures.values()):
+            sys.exit(ExitStatus.BAD_INPUT)
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":
