@@ -23,7 +23,6 @@ from ..data.readers.paths import find_files
 from ..data.readers.set_aside import SetAside
 
 _CONTRADICTIONS_SHOWN = 20
-_DROPS_SHOWN = 20
 _UNJUDGED = (
     'Most answers could not be judged. Give records a "reference" or "tests", '
     "or name a check of your own in checks.custom."
@@ -154,8 +153,8 @@ def audit_table(report: AuditReport) -> RenderableType:
     parts: list[RenderableType] = [
         _table(title, ("Outcome", "Source or reason", "Pairs"), outcomes) if outcomes else Text(title)
     ]
-    if shown := report.dropped_pairs[:_DROPS_SHOWN]:
-        title = "Dropped pairs" if len(shown) == report.dropped else f"The first {len(shown)} dropped pairs"
+    if shown := report.dropped_examples:
+        title = "Dropped pairs" if len(shown) == report.dropped else "The first dropped pairs of each reason"
         parts.append(
             _table(title, ("Origin", "Reason", "Detail"), ((d.origin, d.reason, d.detail) for d in shown))
         )

@@ -32,6 +32,8 @@ MEANINGS: dict[DropReason, str] = {
     "conflicting": "another pair prefers the opposite side",
 }
 
+_EXAMPLES_PER_REASON = 3
+
 
 class DroppedPair(Record):
     origin: str
@@ -71,3 +73,11 @@ class AuditReport(Record):
     @property
     def dropped(self) -> int:
         return sum(self.dropped_by_reason.values())
+
+    @property
+    def dropped_examples(self) -> list[DroppedPair]:
+        """A few for each reason, so that a common one hides no other."""
+        by_reason = (
+            [each for each in self.dropped_pairs if each.reason == r] for r in self.dropped_by_reason
+        )
+        return [each for pairs in by_reason for each in pairs[:_EXAMPLES_PER_REASON]]

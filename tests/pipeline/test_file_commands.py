@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shutil
 import sys
 
@@ -76,6 +77,13 @@ def test_logs_and_pair_files_are_told_apart_by_content(tmp_path, capsys):
     assert printed.out == ""
     assert all(text in printed.err for text in ("2 kept, 1 dropped", "in/b.jsonl, line 2", "Set aside 1"))
     assert pairs("in/a.jsonl", out=tmp_path / "again.jsonl", files=("in/b.jsonl",)) == report
+
+
+def test_a_few_dropped_pairs_are_shown_for_each_reason(tmp_path, capsys):
+    records = [*[TASTE | {"rejected": "Biscuit"}] * 30, TASTE | {"rejected": ""}, TASTE]
+    (tmp_path / "many.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
+    pairs("many.jsonl", out=tmp_path / "pairs.jsonl")
+    assert re.findall(r"many\.jsonl, line (\d+)", capsys.readouterr().err) == ["1", "2", "3", "31"]
 
 
 def test_its_output_passes_through_unchanged(tmp_path):
