@@ -169,15 +169,17 @@ def calls_to_tests(source: Source, owner: str) -> str:
 
 
 def can_fail(tests: Sequence[Source]) -> bool:
-    """Whether a task's tests demand anything. `f(1) == 2` and `print(f(1))` let wrong results through."""
-    acting = (statement for test in tests for statement in test.tree.body if not _only_reports(statement))
-    nodes = (node for statement in acting for node in ast.walk(statement))
+    """Whether a task's tests demand what they state. `f(1) == 2` and `print(f(1))` let wrong results pass."""
+    statements = [statement for test in tests for statement in test.tree.body]
+    if any(isinstance(each, ast.Expr) and isinstance(each.value, ast.Compare) for each in statements):
+        return False
+    nodes = (node for statement in statements if not _prints(statement) for node in ast.walk(statement))
     return any(isinstance(node, ast.Assert | ast.Raise | ast.Call) for node in nodes)
 
 
-def _only_reports(statement: ast.stmt) -> bool:
+def _prints(statement: ast.stmt) -> bool:
     match statement:
-        case ast.Expr(value=ast.Compare() | ast.Call(func=ast.Name(id="print"))):
+        case ast.Expr(value=ast.Call(func=ast.Name(id="print"))):
             return True
         case _:
             return False

@@ -207,11 +207,13 @@ def _not_an_answer(interaction: Interaction, response: str) -> Verdict | None:
         return unknown("server_error", "The request failed, so there is no answer to judge.")
     if len(response) > _LONGEST_ANSWER:
         return unknown("too_long", f"The answer has over {_LONGEST_ANSWER:,} characters, and was not read.")
-    if (reason := why_unusable(response)) is None or (interaction.tool_calls and not response.strip()):
+    if (reason := why_unusable(response)) is None:
         return None
     evidence = f"{reason.capitalize()}."
     if is_server_error(response):
         return unknown("server_error", evidence)
+    if interaction.tool_calls:
+        return None
     # A refusal can be right. It is a fault only where the task is known to have an answer.
     if (
         _is_answerable(interaction)

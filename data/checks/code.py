@@ -80,7 +80,7 @@ def plan_code(
         if not tests:
             code = replace(code, own=code.own + doctest_asserts(code.own))
         elif not can_fail(parsed):
-            return unknown("tests", "The task's tests demand nothing. Write each as `assert f(1) == 2`.")
+            return unknown("tests", "A test of the task demands nothing. Write each as `assert f(1) == 2`.")
         job = _job(code, parsed, claim, evaluation, result)
     except (SyntaxError, RecursionError) as error:
         return unknown("tests", f"The task's tests are not Python that can be read: {excerpt(str(error))}.")

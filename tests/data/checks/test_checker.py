@@ -160,7 +160,7 @@ def test_the_sandbox_is_turned_off_without_quotes():
 
 
 @pytest.mark.parametrize("task", [{"json_schema": {"type": "object"}}, {"reference": "15"}])
-@pytest.mark.parametrize("words", ["", "The first number is 7."])
+@pytest.mark.parametrize("words", ["", "...", "The first number is 7.", "I can't answer that from memory."])
 def test_a_turn_that_calls_a_tool_is_not_held_to_the_final_answer(judge, task, words):
     verdict = judge(words, tool_calls=[{"type": "function", "function": {"name": "add"}}], **task)
     assert (verdict.status, verdict.kind) == ("unknown", "tool_call")

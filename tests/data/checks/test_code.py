@@ -156,7 +156,11 @@ def test_verdicts_keep_their_order_on_every_backend(backend, statuses):
 
 
 @pytest.mark.parametrize(
-    "tests", ["f(1) == 2", "print(f(1) == 2)", "['assert f(1) == 2']", "# none yet", "n/a"]
+    "tests",
+    [
+        *("f(1) == 2", "result = f(1)\nresult == 2", "assert f(0) == 0\nf(1) == 2"),
+        *("print(f(1) == 2)", "['assert f(1) == 2']", "# none yet", "n/a"),
+    ],
 )
 def test_tests_that_demand_nothing_decide_nothing(judge, tests):
     verdict = judge("```python\ndef f(x):\n    return 0\n```", tests=(tests,))
