@@ -7,9 +7,9 @@ from typing import Any, TextIO
 
 from pydantic_core import from_json
 
-from .row import MAX_RECORD_CHARACTERS, NOT_UTF8, TOO_LARGE, Row, is_utf8
+from .row import MAX_RECORD_CHARACTERS, NOT_UTF8, TOO_LARGE, Row, Values, is_utf8
 from .set_aside import BadRecordError
-from .values import plain_key
+from .values import objects_in, plain_key
 
 _ARRAY = re.compile(r"\s*\[\s*(?:[{\]]|$)")
 # An object left open on its first line, unless the next line starts a record: then the first is just damaged.
@@ -34,8 +34,8 @@ _RECORD_KEYS = {"id", "prompt", "response", "chosen", "messages", "conversations
 def json_rows(file: TextIO, head: str, their_keys: Collection[str] = ()) -> Iterator[Row]:
     head = head.replace("\r", "\n")
     records = _Document(file).records() if _ARRAY.match(head) or _INDENTED.match(head) else _lines(file)
-    record_keys = {*_RECORD_KEYS, *map(plain_key, their_keys)}
-    return (row for text, place in records for row in _parse(text, place, record_keys))
+    mapped = set(map(plain_key, their_keys))
+    return (row for text, place in records for row in _parse(text, place, mapped))
 
 
 def _lines(file: TextIO) -> Iterator[tuple[str, str]]:
@@ -46,7 +46,7 @@ def _lines(file: TextIO) -> Iterator[tuple[str, str]]:
             yield text, f"line {number}"
 
 
-def _parse(text: str, place: str, record_keys: set[str]) -> list[Row]:
+def _parse(text: str, place: str, mapped: set[str]) -> list[Row]:
     if not is_utf8(text):
         return [Row(place, {}, NOT_UTF8)]
     try:
@@ -54,20 +54,25 @@ def _parse(text: str, place: str, record_keys: set[str]) -> list[Row]:
     except ValueError as error:
         cause = str(error).replace(" at line 1 column", " at column")
         return [Row(place, {}, f"not valid JSON ({cause}). Repair the record or remove it.")]
-    return _unwrap(value, place, record_keys)
+    return _unwrap(value, place, mapped)
 
 
-def _unwrap(value: Any, place: str, record_keys: set[str]) -> list[Row]:
+def _unwrap(value: Any, place: str, mapped: set[str]) -> list[Row]:
     if not isinstance(value, dict):
         return [Row(place, {}, 'not a JSON object. Write each record as {"key": value, ...}.')]
     key = next((key for key in _ENVELOPES if isinstance(value.get(key), list)), None)
-    if key is None or not record_keys.isdisjoint(map(plain_key, value)):
+    if key is None or _is_record(value, value[key], mapped):
         return [Row(place, value)]
     inherited = {name: value[name] for name in _ENVELOPES[key] if name in value}
-    rows = (
-        row for index, item in enumerate(value[key]) for row in _unwrap(item, f"{key}[{index}]", record_keys)
-    )
+    rows = (row for index, item in enumerate(value[key]) for row in _unwrap(item, f"{key}[{index}]", mapped))
     return [row._replace(values=inherited | row.values) if row.values else row for row in rows]
+
+
+def _is_record(value: Values, items: list[Any], mapped: set[str]) -> bool:
+    """A wrapper may share a mapped key, such as a date, with the records in it."""
+    keys = set(map(plain_key, value))
+    inner = (plain_key(key) for item in objects_in(items) for key in item)
+    return bool(keys & _RECORD_KEYS or (keys & mapped).difference(inner))
 
 
 class _Document:

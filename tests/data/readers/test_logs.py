@@ -457,6 +457,12 @@ def test_a_record_that_holds_a_list_is_not_taken_for_a_wrapper(log, results):
     assert [item.response for item in mapped] == ["!"]
 
 
+def test_a_wrapper_may_share_a_mapped_key_with_its_records(log):
+    record = {"prompt": "a", "response": "b", "created": "2025-03-04"}
+    [item] = log({"created": "2025-04-01", "records": [record]}, columns={"timestamp": "created"})
+    assert item.timestamp == datetime(2025, 3, 4, tzinfo=UTC)
+
+
 def test_a_date_without_dashes_is_not_a_count_of_seconds(log):
     [item] = log({"prompt": "a", "response": "b", "timestamp": 20250304})
     assert item.timestamp == datetime(2025, 3, 4, tzinfo=UTC)
