@@ -26,10 +26,15 @@ class Lineage(Record):
     settings: TrainSettings
 
 
-def adapter_hash(folder: Path) -> str:
+def require_adapter(folder: Path) -> None:
     for name in (WEIGHTS, CONFIG):
         if not (folder / name).is_file():
             raise InputError(f"{folder}: no {name}, so this is not a PEFT adapter.")
+
+
+def adapter_hash(folder: Path) -> str:
+    """Of the files' bytes. Their `peft_version` counts, since PEFT reads some weights by it."""
+    require_adapter(folder)
     return digest(path_digest(folder / WEIGHTS), path_digest(folder / CONFIG))
 
 

@@ -11,7 +11,7 @@ from ..core.records import Interaction, ItemResult, Reply, Task, Verdict
 from ..core.settings.root import Settings
 from ..data.checks.checker import Checker
 from ..data.suites.suites import Exam
-from ..inference.adapter_files import adapter_hash, read_lineage
+from ..inference.adapter_files import read_lineage, require_adapter
 from ..promotion.evaluation import fit_confidence, item_results
 
 if TYPE_CHECKING:
@@ -42,9 +42,10 @@ def local_asker(settings: Settings, adapter: Path | None) -> Asker:
     from ..inference.quantize import base_checkpoint
 
     wanted = settings.model
-    lineage = read_lineage(adapter) if adapter and adapter_hash(adapter) else None
-    if lineage and "base" not in wanted.model_fields_set:
-        wanted = wanted.model_copy(update={"base": lineage.base, "quantize": False})
+    if adapter:
+        require_adapter(adapter)
+        if "base" not in wanted.model_fields_set and (lineage := read_lineage(adapter)):
+            wanted = wanted.model_copy(update={"base": lineage.base, "quantize": False})
     checkpoint = base_checkpoint(wanted)
     notice(f"Loading {checkpoint.name}.")
     from ..inference.model import LocalModel

@@ -43,18 +43,20 @@ def train(
 
 def _train_on_file(settings: "Settings", source: str, out: Path, blue: Path | None) -> None:
     from ...core.progress import notice
-    from ...inference.adapter_files import adapter_hash, require_replaceable
+    from ...inference.adapter_files import require_adapter, require_replaceable
     from ...inference.quantize import base_checkpoint
     from ..launch import launch_training, needs_launch
 
     require_replaceable(out)
-    if blue and adapter_hash(blue) and blue.resolve() == out.resolve():
-        raise InputError(f"{out}: this is BLUE, which would be lost. Give --out another folder.")
+    if blue:
+        require_adapter(blue)
+        if blue.resolve() == out.resolve():
+            raise InputError(f"{out}: this is BLUE, which would be lost. Give --out another folder.")
     pairs, checkpoint = _safe_pairs(source, settings), base_checkpoint(settings.model)
-    notice(f"Loading {checkpoint.name}, to train on {len(pairs):,} pairs.")
     if needs_launch(settings):
         launch_training(settings, checkpoint.name, source, out, blue)
         return
+    notice(f"Loading {checkpoint.name}, to train on {len(pairs):,} pairs.")
     from ...training.devices import load_for_training
     from ...training.trainer import train
 
