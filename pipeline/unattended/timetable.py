@@ -54,7 +54,7 @@ def _next_by_cron(expression: str, zone: tzinfo | None, since: datetime) -> date
         timezone=zone,
     )
     days = _listed(_values(day, 1, 31))
-    to_sunday = re.sub(r"(?<=[^0n])-(?:sun|0)\b", "-7", weekday)  # Sunday is both 0 and 7.
+    to_sunday = re.sub(r"(?<!sun)(?<!0)-(?:sun|0)\b", "-7", weekday)  # Sunday is both 0 and 7.
     weekdays = _listed(_DAYS[number % 7] for number in _values(to_sunday, 0, 7, _DAYS))
     # Where a day and a weekday are both given, cron runs on either. APScheduler would want both at once.
     either = not (day.startswith("*") or weekday.startswith("*"))

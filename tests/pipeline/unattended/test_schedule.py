@@ -38,6 +38,8 @@ def runs(cron, start, count, zone="UTC"):
         ("0-2", "Sun Mon Tue"),
         ("5-7", "Sun Fri Sat"),
         ("FRI-sun", "Sun Fri Sat"),
+        ("mon-sun", "Sun Mon Tue Wed Thu Fri Sat"),
+        ("mon-0/3", "Sun Mon Thu"),
         ("sun-sun,0-0", "Sun Sun"),
         ("*/2", "Sun Tue Thu Sat"),
         ("1-5/2,sat", "Mon Wed Fri Sat"),
