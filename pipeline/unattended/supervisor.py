@@ -93,14 +93,17 @@ class Supervisor:
             if not known:
                 self._meter.require("cycles")
                 self._meter.budget.charge(cycles=1)
-                notice(f"Training, because {reason}.")
+                if not is_current(cycle, TRAIN):
+                    notice(f"Training, because {reason}.")
             if not known or known.settings != settings_digest(cycle):
                 record_trigger(cycle, reason)
         self._waiting = False
 
     def _reason_to_train(self, cycle: Cycle) -> str:
-        if self._mode == "forced" or is_under_way(cycle):
+        if self._mode == "forced":
             return "it was asked for"
+        if is_under_way(cycle):
+            return "it was begun by hand"
         found, least = new_pairs(cycle), self._workspace.settings.schedule.min_new_pairs
         if found >= least:
             return f"there are {found:,} new pairs"

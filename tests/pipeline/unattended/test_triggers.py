@@ -16,7 +16,7 @@ from verdigris.promotion import rollout
 
 
 def ran(result):
-    return re.findall(r"^(\w+) .*\([\d,]+ s\)$", result.err, re.MULTILINE)
+    return re.findall(r"^([a-z]+) .*\([\d,]+ s\)$", result.err, re.MULTILINE)
 
 
 def facts(verdigris):
@@ -90,6 +90,15 @@ def test_a_cycle_waits_for_enough_pairs_that_none_trained_on(verdigris, from_log
         in verdigris("cycle", "--new", "--set", "schedule.budget.cycles=2").out
     )
     assert len(Store(Path("work/state.db")).cycles()) == 2
+
+
+@pytest.mark.parametrize("trains", [True, False])
+def test_a_cycle_that_was_begun_by_hand_says_so_and_only_if_it_trains(verdigris, from_logs, trains):
+    from_logs(10)
+    verdigris("baseline" if trains else "train")
+    result = verdigris("cycle")
+    assert result.status == 3 and ("train" in ran(result)) == trains
+    assert re.findall("Training, because (.*)", result.err) == ["it was begun by hand."] * trains
 
 
 def test_live_utility_that_stays_low_starts_one_training(verdigris, from_logs, idle):
