@@ -18,13 +18,15 @@ from ..core.traffic import Traffic
 from .calibration.snapshot import has_new_labels, take_snapshot
 from .phases.phase import Cycle
 
+GATHERED = "gateway.jsonl"
+
 
 class _Mark(Record):
     until: float
 
 
 def gathered_file(cycle: Cycle) -> Path:
-    return cycle.workspace.cycle_folder(cycle.number) / "gateway.jsonl"
+    return cycle.workspace.cycle_folder(cycle.number) / GATHERED
 
 
 def gathered(cycle: Cycle) -> Iterator[Logged]:

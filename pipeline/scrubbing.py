@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..core.files import discard, read_record, staged, write_record
 from ..data.pairs.report import AuditReport
+from .gathering import GATHERED
 from .phases.phase import CycleFiles
 from .tracking.tracker import Tracker
 from .workspace import Workspace
@@ -29,8 +30,12 @@ def scrub_copies(workspace: Workspace, ids: Set[str], without_files: Set[int]) -
         discard(leftover)
     for folder in cycle_folders(workspace):
         for path in folder.glob("*.jsonl"):
-            _scrub_lines(path, ids)
+            if path.name != GATHERED:
+                _scrub_lines(path, ids)
         _scrub_audit(CycleFiles(folder).audit, ids)
+    # Last: after a run that is cut short, only these can say which calls another machine has deleted.
+    for path in workspace.root.glob(f"cycles/[0-9]*/{GATHERED}"):
+        _scrub_lines(path, ids)
     marks = list(workspace.root.glob(f"cycles/[0-9]*/{_SCRUBBED}"))
     if changed := {*without_files, *(int(mark.parent.name) for mark in marks)}:
         Tracker(workspace).refresh(sorted(changed))

@@ -15,7 +15,7 @@ from verdigris.core.settings.root import Settings
 from verdigris.core.traffic import Traffic, calls_of
 from verdigris.data.readers.problems import problem_of
 from verdigris.data.repairs import Repairs
-from verdigris.pipeline import forgetting
+from verdigris.pipeline import forgetting, scrubbing
 from verdigris.pipeline.cycle import run_cycle
 from verdigris.pipeline.gathering import gather
 from verdigris.pipeline.live_demo import send_traffic
@@ -173,8 +173,12 @@ def test_forgetting_reaches_mlflow_for_cycles_whose_folders_were_deleted(copied)
     assert forget_ann(here).cycles == copied.refreshed == [3, 4]
 
 
-def test_calls_deleted_on_another_machine_leave_the_cycles_files_too(copied, postgres_url):
+def test_calls_deleted_on_another_machine_leave_the_cycles_files_too(copied, postgres_url, monkeypatch):
     here = copied.make(postgres_url)
     assert forget_ann(Workspace(Settings(workspace="elsewhere", database=postgres_url))) == (1, [])
+    audits_left = reversed(range(len(scrubbing.cycle_folders(here))))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(scrubbing, "_scrub_audit", lambda *_: 1 / next(audits_left))  # Cut short at the last.
+        forgetting.forget_expired(here)
     assert forgetting.forget_expired(here) == (0, [3, 4]) and copied.refreshed == [3, 4]
     assert files_holding(f"box {SECRET}") == [] and len(files_holding("box 80000")) == 2
