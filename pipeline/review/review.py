@@ -14,7 +14,7 @@ from .history import PastCycle, histories, require_cycles
 from .provenance import lineage, pair_audit
 from .quoting import redacted
 from .tallies import verdict_counts
-from .traffic import phase_name, traffic
+from .traffic import traffic
 from .trend import trend
 
 _MEANINGS = {
@@ -93,7 +93,7 @@ def _reasons(past: PastCycle) -> Iterator[Block]:
         )
     if past.rollout:
         last = past.rollout[-1]
-        yield Bullets(f"Rollout: {phase_name(last)}", (redacted(last.reason),))
+        yield Bullets(f"Rollout: {last.phase_in_words}", (redacted(last.reason),))
     for change in past.store.deployments():
         if change.cycle == past.number and change.action == "rollback":
             yield Bullets("Rolled back after its promotion", (redacted(change.reason),))

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import TypeVar
 
 from ...core.decisions import RolloutState
-from .blocks import Block, Chart, Figure, Series, Table, count, words
+from .blocks import Block, Chart, Figure, Series, Table, count
 
 T = TypeVar("T")
 
@@ -17,10 +17,6 @@ def thinned(states: list[T]) -> list[T]:
     """Evenly spaced, and ending in the last. Strides double, so a growing curve keeps its points."""
     stride = 1 << (len(states) // _MOST_POINTS).bit_length()
     return states[:-1:stride] + states[-1:]
-
-
-def phase_name(state: RolloutState) -> str:
-    return "withdrawn" if state.withdrawn else words(state.phase)
 
 
 def traffic(states: list[RolloutState], alpha: float) -> Iterator[Block]:
@@ -39,7 +35,7 @@ def traffic(states: list[RolloutState], alpha: float) -> Iterator[Block]:
     changes = [next(same) for _, same in groupby(states, key=lambda state: state.phase)]
     rows = tuple(
         (
-            phase_name(state),
+            state.phase_in_words,
             Figure(f"{(state.phase_started_at - states[0].phase_started_at) / 60:,.1f}"),
             count(state.requests),
             count(state.green_requests),
