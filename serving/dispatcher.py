@@ -130,7 +130,7 @@ class Dispatcher:
     @contextmanager
     def _recording(self, call: _Call, *versions: Version | None) -> Generator[None]:
         """Keeps the versions loaded, and stores the call however it ends."""
-        self._recorder.expect(call.id, call.time)
+        self._recorder.expect(call.id, call.time, keep=call.request.may_be_stored)
         for version in filter(None, versions):
             version.requests += 1
         try:
@@ -143,9 +143,6 @@ class Dispatcher:
                 self._metrics.count_call(call.request.question.field, attempt.side, attempt.latency)
 
     def _store(self, call: _Call) -> None:
-        if not call.request.may_be_stored:
-            self._recorder.skip(call.id)
-            return
         try:
             self._recorder.add(_served(call), call.request.size, call.attempts[-1].report)
         except ValidationError:  # Left expected, it would hold up every rollout for good.

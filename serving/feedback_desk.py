@@ -60,4 +60,5 @@ class FeedbackDesk:
 
 
 def _unknown(id: str) -> ChatError:
-    return ChatError(404, f'no interaction "{id}". Give the id of a reply that is still stored.', param="id")
+    advice = "Give the id of a reply that is still stored. One to a request with store: false is not."
+    return ChatError(404, f'no interaction "{id}". {advice}', param="id")

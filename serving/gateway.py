@@ -15,7 +15,7 @@ from ..core.settings.root import Settings
 from ..core.store import Store
 from ..core.traffic import Traffic
 from .attempt import Deliver
-from .chat_model import ChatError, ChatModel, Json, Upstream
+from .chat_model import ChatModel, Json, Upstream
 from .chat_request import ChatRequest
 from .dispatcher import Dispatcher
 from .feedback_desk import FeedbackDesk
@@ -112,9 +112,6 @@ class Gateway:
             self._upkeep.repeat(self._routing.keep_up, _LEARN_SECONDS, trouble)
 
     async def serve(self, request: ChatRequest, deliver: Deliver) -> Json | None:
-        if self._routing and not request.may_be_stored:
-            said = '"store" is false, but routing keeps records. Omit it, or turn serve.store_opt_out off.'
-            raise ChatError(400, said, param="store")
         if self._routing:
             serve = partial(self._routing.serve, request, self._routes)
         else:

@@ -25,6 +25,7 @@ _FAULTS_OF_A_RECORD = (ValueError, DataError, IntegrityError)
 @dataclass(slots=True)
 class _Unstored:
     arrival: float
+    keep: bool
     settled: asyncio.Event = field(default_factory=asyncio.Event)
     size: int = 0
     report: Report | None = None
@@ -38,7 +39,7 @@ class Recorder:
         self._has_work = asyncio.Event()
         self._worker = Worker("recorder")
         self._outage: str | None = None
-        self._lost = 0
+        self._lost, self._has_skipped = 0, False
         metrics.waiting_records.set_function(lambda: len(self._waiting))
 
     @property
@@ -51,12 +52,15 @@ class Recorder:
     def stored_until(self, now: float) -> float:
         return min([now, *(each.arrival for each in self._unstored.values())])
 
-    def expect(self, id: str, arrival: float) -> None:
-        """A promise to `add`, `skip` or `lose` this call, however it ends."""
-        self._unstored[id] = _Unstored(arrival)
+    def expect(self, id: str, arrival: float, *, keep: bool = True) -> None:
+        """A promise to `add` or `lose` this call, however it ends. Without `keep`, `add` drops it."""
+        self._unstored[id] = _Unstored(arrival, keep)
 
     def add(self, call: Served, request_bytes: int, report: Report | None = None) -> None:
         id = call.interaction.id
+        if not self._unstored[id].keep:
+            self._skip(id)
+            return
         size = request_bytes + len(call.interaction.response) + _BYTES_AROUND_TEXT
         if size > self._room and self._waiting:
             self._lost += 1
@@ -65,10 +69,6 @@ class Recorder:
         self._room -= size
         self._unstored[id].size, self._unstored[id].report, self._waiting[id] = size, report, call
         self._has_work.set()
-
-    def skip(self, id: str) -> None:
-        self._metrics.opted_out.inc()
-        self._settle(id)
 
     def lose(self, id: str) -> None:
         self._metrics.lost_records.inc()
@@ -111,6 +111,16 @@ class Recorder:
                     await next(iter(self._unstored.values())).settled.wait()
         except TimeoutError:
             notice(f"{len(self._unstored):,} calls could not be stored, and are lost.")
+
+    def _skip(self, id: str) -> None:
+        if not self._has_skipped:  # Some clients send it unasked, and the operator would wait for data.
+            self._has_skipped = True
+            notice(
+                "A client sends store: false, so its calls are not kept and nothing is learnt from them. "
+                "To keep them, turn serve.store_opt_out off."
+            )
+        self._metrics.opted_out.inc()
+        self._settle(id)
 
     def _note_outage(self, cause: str) -> None:
         earlier, self._outage = self._outage, cause

@@ -70,7 +70,7 @@ class Deliberation:
         finally:
             self._hold.release(self._amended)
         if reply:
-            self._court.recorder.expect(self._id, reply.time)
+            self._court.recorder.expect(self._id, reply.time, keep=self._request.may_be_stored)
             self._court.recorder.add(reply, self._request.size)
         await self._court.recorder.is_settled(self._id)
         return completion

@@ -40,7 +40,7 @@ def is_checkable(question: Question) -> bool:
 
 
 class Ledger:
-    """An entry is written after its call and only while that is stored, so none outlives a deletion."""
+    """An entry is written after its call and only if that is stored: not deleted, and not opted out."""
 
     def __init__(self, store: Store, recorder: Recorder, evidence: Evidence) -> None:
         self._store, self._recorder, self._evidence = store, recorder, evidence

@@ -77,7 +77,8 @@ def test_store_false_is_answered_by_blue_and_leaves_no_record(site, vllm, shadow
     assert len(vllm.requests) == 2 and not site.stored()
 
 
-def test_store_false_is_refused_by_routing_unless_it_is_overruled(site):
-    sections = {"routing": {"specialists": [{"field": "law"}]}}
-    assert refusal(site.serve(sections=sections), store=False).param == "store"
-    assert site.traffic.get(site.serve(sections=sections, store_opt_out=False).ask(store=False).id)
+def test_the_operator_hears_once_of_store_false_and_can_overrule_it(site, capsys):
+    caller = site.serve()
+    assert not any(site.traffic.get(caller.ask(store=False).id) for _ in range(2))
+    assert capsys.readouterr().err.count("serve.store_opt_out") == 1
+    assert site.traffic.get(site.serve(store_opt_out=False).ask(store=False).id)

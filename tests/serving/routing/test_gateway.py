@@ -204,6 +204,25 @@ def test_nothing_is_written_of_a_call_that_was_forgotten_just_before(
     assert not any(map(panel.rows, [assertions, *derived]))
 
 
+@both_ways
+def test_store_false_is_routed_and_arbitrated_and_leaves_nothing(panel, make_stand_in, until, stream):
+    site, (maths, code), stronger = panel.site, panel.promote(), make_stand_in()
+    panel.says |= {maths: "It is 41.", code: "It is 40."}
+    caller = panel.serve(fan_out="always", unsure={CODE: "escalate"}, stronger={"url": stronger.url})
+
+    def ask(question, **more):
+        return panel.ask(question, stream=stream, store=False, **more)
+
+    assert (ask(SUM)["text"], ask(OPEN)["verdict"]) == ("It is 40.", "inconclusive")
+    assert ask(OPEN, metadata={"field": MATHS})["model"] == maths
+    assert ask(OPEN, metadata={"field": CODE})["action"] == "escalated"
+    asked = site.store.clock()
+    until(lambda: site.traffic.stored_until() > asked)  # No rollout waits for them.
+    caller.stop()
+    derived = [table for table in metadata.sorted_tables if "interaction" in table.c]
+    assert not site.stored() and not any(map(panel.rows, [assertions, *derived]))
+
+
 def test_an_answer_about_a_picture_waits_for_no_label(panel, until):
     panel.says |= dict(zip(panel.promote(), ("It is 5.", "It is 6."), strict=True))
     panel.serve(fan_out="always")
