@@ -8,6 +8,17 @@ from ..core.errors import VerdigrisError
 
 Json = dict[str, Any]
 REQUEST_ID_HEADER = "x-request-id"
+_REASONING_KEYS = ("reasoning", "reasoning_content")
+"""vLLM's name for a model's thinking, and llama.cpp's. A client or a chat template may know only one."""
+
+
+def reasoning_in(message: Json) -> str:
+    return next((text for key in _REASONING_KEYS if isinstance(text := message.get(key), str) and text), "")
+
+
+def as_reasoning(text: str) -> Json:
+    """To add to a message or a delta."""
+    return dict.fromkeys(_REASONING_KEYS, text) if text else {}
 
 
 class ChatError(VerdigrisError):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..core.records import Question, as_messages
 from ..data.readers.values import dig
-from .chat_model import ChatError, ChatModel, Json
+from .chat_model import ChatError, ChatModel, Json, reasoning_in
 from .transcript import Transcript
 
 PROMPTS = 8
@@ -101,9 +101,8 @@ async def _sample(model: ChatModel, request: Json) -> Sample:
     transcript = Transcript()
     transcript.add_completion(completion)
     tokens: list[Json] = dig(completion, "choices.0.logprobs.content") or []
-    # A reasoning model may spend all its tokens before the answer. vLLM and llama.cpp name that differently.
-    thought = [dig(completion, f"choices.0.message.{key}") for key in ("reasoning", "reasoning_content")]
-    text = "".join(filter(None, (*thought, transcript.text)))
+    # A reasoning model may spend all its tokens before the answer.
+    text = reasoning_in(completion["choices"][0]["message"]) + transcript.text
     return Sample(text, [_step(token) for token in tokens if token.get("logprob") is not None])
 
 

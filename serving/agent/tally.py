@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Iterable
 from typing import Any, TypeVar
 
 from ...core.records import Message
-from ..chat_model import ChatError, ChatModel, Json
+from ..chat_model import ChatError, ChatModel, Json, as_reasoning, reasoning_in
 from ..transcript import Transcript
 from .asked import KEY, text_of
 from .completions import summed
@@ -13,8 +13,6 @@ from .report import Report, report_in
 
 _T = TypeVar("_T")
 _SHARED_WITH_SIDE_CALLS = ("user", "safety_identifier", "seed", "temperature", "top_p")
-_REASONING_KEYS = ("reasoning", "reasoning_content")
-"""Clients of vLLM read the first, and those of llama.cpp the second."""
 REFUSALS = (400, 413, 422)
 """Of the request itself, which would be refused again."""
 
@@ -71,8 +69,7 @@ class Tally:
         if not self.reasoning:
             return choice
         message = choice.get(part) or {}
-        own = next(filter(None, map(message.get, _REASONING_KEYS)), "")
-        return choice | {part: message | dict.fromkeys(_REASONING_KEYS, f"{self.reasoning}\n{own}")}
+        return choice | {part: message | as_reasoning(f"{self.reasoning}\n{reasoning_in(message)}")}
 
 
 async def unless_refused(model: ChatModel, request: Json) -> Json | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...core.records import FinishReason
 from ...inference.sampling import Choice
-from ..chat_model import Json
+from ..chat_model import Json, as_reasoning, reasoning_in
 from .request import Parameters
 from .text import Characters, StopStrings, Vocabulary
 from .tool_calls import ToolCallReader
@@ -73,8 +73,7 @@ def joined(parts: Sequence[Json]) -> Json:
     deltas, last = [part["delta"] for part in parts], parts[-1]
     content = "".join(delta.get("content", "") for delta in deltas)
     message: Json = {"role": "assistant", "content": content, "refusal": None}
-    if reasoning := "".join(delta.get("reasoning_content", "") for delta in deltas):
-        message["reasoning_content"] = reasoning
+    message |= as_reasoning("".join(map(reasoning_in, deltas)))
     if calls := [call for delta in deltas for call in delta.get("tool_calls", ())]:
         message["tool_calls"] = [{key: call[key] for key in ("id", "type", "function")} for call in calls]
         message["content"] = content or None

@@ -4,7 +4,7 @@ from ...core.errors import InputError
 from ...core.records import Question
 from ...inference.chat import ChatFormat
 from ...inference.prefix_tree import Tokens
-from ..chat_model import ChatError, Json
+from ..chat_model import ChatError, Json, as_reasoning, reasoning_in
 from .request import Parameters, refusal
 
 
@@ -17,12 +17,13 @@ class Prompts:
     def encode(self, body: Json, request: Parameters) -> tuple[Tokens, str]:
         """The prompt's tokens and its text."""
         # The caller's own objects: templates write out their keys in order, as they do in training.
-        question = Question(prompt=body["messages"], tools=body["tools"] if request.offers_tools else None)
+        messages = [each | as_reasoning(reasoning_in(each)) for each in body["messages"]]
+        question = Question(prompt=messages, tools=body["tools"] if request.offers_tools else None)
         try:
             text = self._chat.prompt_text(question)
             if len(text) > self._most_characters:
                 raise self._too_long(f"{len(text):,} characters")
-            self._require_tools_shown(question, body["messages"], text)
+            self._require_tools_shown(question, messages, text)
             tokens = self._chat.prompt(question)
         except InputError as error:
             raise refusal("messages", str(error)) from error

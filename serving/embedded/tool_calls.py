@@ -4,7 +4,7 @@ import json
 from typing import Any
 from uuid import uuid4
 
-from ..chat_model import Json
+from ..chat_model import Json, as_reasoning, reasoning_in
 
 _COMMON_TAGS = ("<tool_call>", "</tool_call>")
 
@@ -61,8 +61,10 @@ class ToolCallReader:
         for event in events:
             if event["field"] != "tool_calls":
                 if event["type"] == "region_chunk":
-                    key = "content" if event["field"] == "content" else "reasoning_content"
-                    delta[key] = delta.get(key, "") + event["text"]
+                    if event["field"] == "content":
+                        delta["content"] = delta.get("content", "") + event["text"]
+                    else:
+                        delta |= as_reasoning(reasoning_in(delta) + event["text"])
                     self._unread = self._unread.partition(event["text"])[2]
             elif event["type"] == "region_close":
                 value = event["value"]

@@ -171,7 +171,7 @@ def test_tool_calls_are_parsed_and_broken_ones_stay_text(dictate, ask, stream, t
         assert choice.finish_reason == ("tool_calls" if count else "stop")
 
 
-def test_a_tokenizers_own_form_of_call_is_used(model, dictate, ask):
+def test_a_tokenizers_own_form_of_call_is_used(model, dictate, ask, stream):
     model.chat.tokenizer.response_template = {
         "start_anchor": "<|assistant|>",
         "fields": {
@@ -180,9 +180,22 @@ def test_a_tokenizers_own_form_of_call_is_used(model, dictate, ask):
             "tool_calls": {"open": "<|tool|>", "content": "json"},
         },
     }
-    dictate('[think]Hm[/think]Sure<|tool|>[{"name": "add", "arguments": {"a": "é"}}]')
-    message = ask({"max_new_tokens": 200}, tools=TOOLS).choices[0].message
-    assert (message.reasoning_content, message.content, calls(message)) == ("Hm", "Sure", [CALLED])
+    dictate(text := '[think]Hm[/think]Sure<|tool|>[{"name": "add", "arguments": {"a": "é"}}]')
+    whole = ask({"max_new_tokens": 200}, tools=TOOLS)
+    dictate(text)
+    for message in (each.choices[0].message for each in (whole, stream(tools=TOOLS)[1])):
+        assert (message.content, calls(message)) == ("Sure", [CALLED])
+        assert message.reasoning == message.reasoning_content == "Hm"
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"), [("reasoning", "reasoning_content"), ("reasoning_content", "reasoning")]
+)
+def test_earlier_thinking_reaches_a_template_that_knows_its_other_name(model, ask, sent, read):
+    template = "{% for each in messages %}{{ each.KEY }}{{ each.content }}{% endfor %}"
+    model.chat.tokenizer.chat_template = template.replace("KEY", read)
+    reply = ask(messages=[*HI, {"role": "assistant", "content": "So", sent: "Hm"}, *HI], max_tokens=1)
+    assert reply.usage.prompt_tokens == len(model.chat.prompt(Question(prompt="HiHmSoHi")))
 
 
 def test_the_model_reads_the_whole_conversation_and_no_forged_turn(model, ask):
