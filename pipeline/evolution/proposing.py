@@ -30,8 +30,7 @@ _NOT_TEXT = re.compile(r"[\0\ud800-\udfff]")
 
 def own_prompt(text: str) -> Proposer:
     def propose(workspace: Workspace) -> Proposal:
-        # The core comes first anyway, and a copy would outlive a change of it.
-        own = text.strip().removeprefix(workspace.settings.agent.prompt.core).strip()
+        own = _without_core(text.strip(), workspace.settings.agent.prompt).strip()
         if not 0 < len(own) <= _LONGEST_PROMPT or _NOT_TEXT.search(own):
             limit = f"1 to {_LONGEST_PROMPT:,} characters"
             raise InputError(f"the prompt must be text of {limit}, besides the core. Give another.")
@@ -42,9 +41,14 @@ def own_prompt(text: str) -> Proposer:
     return propose
 
 
+def _without_core(prompt: str, settings: PromptSettings) -> str:
+    """It comes first anyway, and a copy would outlive a change of it. Inside a sentence, it is no copy."""
+    return re.sub(rf"(?m)^{re.escape(settings.core)}(?!\S)", "", prompt, count=1)
+
+
 def extended(prompt: str, additions: list[str], stale: set[str], settings: PromptSettings) -> str:
-    """With no copy of the core, which would outlive a change of it. Past the budget, the oldest lines go."""
-    rest = prompt.replace(settings.core, "", 1)
+    """Past the budget, the oldest lines go."""
+    rest = _without_core(prompt, settings)
     lines = [line for line in rest.splitlines() if line.strip() and line not in stale] + additions
     return "\n".join(reversed(within(reversed(lines), settings.tokens)))
 

@@ -168,6 +168,11 @@ def test_a_draft_drops_the_oldest_rule_and_holds_no_copy_of_the_core():
     assert extended(IDLE, [GOOD], {IDLE}, settings) == GOOD
 
 
+@pytest.mark.parametrize("text", ["Be kindly.", "Be kind, and brief.", 'Never say "Be kind" aloud.'])
+def test_a_sentence_that_holds_the_cores_words_stays_whole(text):
+    assert extended(text, [], set(), PromptSettings(core="Be kind")) == text
+
+
 def test_a_changed_core_is_a_changed_baseline(model, verdigris):
     assert verdigris("baseline").status == 0
     changed = verdigris("baseline", "--set", "agent.prompt.core=Be kind.")
