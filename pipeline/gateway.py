@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.files import read_records
-from ..core.progress import notice
 from ..core.prompts import weights_of
 from ..core.records import ModelVersion, Pair, Question
 from ..core.rollouts import Rollouts
@@ -27,11 +26,10 @@ def open_gateway(workspace: Workspace) -> Gateway:
 
         sources = Sources(partial(_remote_adapter, workspace), partial(_probe_prompts, workspace))
         return Gateway(id, settings, workspace.store, RemoteUpstream(settings.serve.upstream), sources)
-    notice(f"Loading {settings.model.base}.")
+    base_hash, model = workspace.blue().base_hash, workspace.model  # It says so before torch's slow import.
     from ..serving.embedded.upstream import EmbeddedUpstream
 
-    base_hash = workspace.blue().base_hash
-    upstream = EmbeddedUpstream(workspace.model, settings.decoding)
+    upstream = EmbeddedUpstream(model, settings.decoding)
     sources = Sources(partial(_local_adapter, workspace), None)
     return Gateway(id, settings, workspace.store, upstream, sources, base_hash)
 

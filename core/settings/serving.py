@@ -25,7 +25,7 @@ class ServerSettings(Section):
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError("expected an address such as http://127.0.0.1:8000/v1.")
             if parts.username or parts.password or parts.query:
-                raise ValueError("settings are copied to MLflow. Put the key in the key_variable.")
+                raise ValueError("settings files get shared. Put the key in the key_variable.")
         return url and url.rstrip("/")
 
 
