@@ -15,7 +15,8 @@ CYCLE = Path("work/cycles/1")
 
 
 def ran(result):
-    return re.findall(r"^(\w+) .*\([\d,]+ s\)$", result.err, re.MULTILINE)
+    """A slow machine also prints lines of progress, which begin with a capital."""
+    return re.findall(r"^([a-z]+) .*\([\d,]+ s\)$", result.err, re.MULTILINE)
 
 
 def lines(path):

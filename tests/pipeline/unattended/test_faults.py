@@ -33,7 +33,7 @@ QUICK = {"learning_rate": 0.003, "rank": 4, "alpha": 8, "epochs": 6, "checkpoint
 
 
 def ran(result):
-    return re.findall(r"^(\w+) .*\([\d,]+ s\)$", result.out, re.MULTILINE)
+    return re.findall(r"^([a-z]+) .*\([\d,]+ s\)$", result.out, re.MULTILINE)
 
 
 def trap(owner, name, when, then=lambda: os.kill(os.getpid(), signal.SIGKILL)):
@@ -81,7 +81,7 @@ def test_a_kill_at_any_point_loses_no_phase_and_mlflow_catches_up(forked, config
     result = forked("cycle")
     assert (result.status, ran(result)) == (0, []) and "MLflow was not updated" in result.out
     assert (
-        re.findall(r"^(\w+) .*\([\d,]+ s\)$", said, re.MULTILINE) == PHASES and "Resuming at step 6" in said
+        re.findall(r"^([a-z]+) .*\([\d,]+ s\)$", said, re.MULTILINE) == PHASES and "Resuming at step 6" in said
     )
     green = json.loads(Path("unbroken/cycles/1/green.json").read_text())
     assert look(lambda store: store.serving().version.model_dump()) == green
