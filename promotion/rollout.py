@@ -67,7 +67,7 @@ def step(
         )
         return promote(state, reason, settings, now)
     if deadline := _deadline(state, settings, now):
-        lacking = f"signs that {doubt}" if doubt else "no proof that GREEN is better"
+        lacking = f"signs that {doubt}" if doubt else _lacking(state, settings)
         return withdraw(state, f"at the deadline of {deadline}, with {lacking}{_labels(state)}", now)
     return _move_traffic(state, len(observations), doubt, settings, policy, now)
 
@@ -138,8 +138,19 @@ def _settle(
 
 def is_proven(state: RolloutState, settings: RolloutSettings) -> bool:
     """Never in shadow, where no user has met GREEN, nor while an alarm is in doubt."""
-    enough = state.proof >= 1 / settings.alpha and min(_known(state.evidence)) >= settings.promotion_answers
+    enough = state.proof >= 1 / settings.alpha and not _too_few(state, settings)
     return enough and state.hold != "shadow" and not in_doubt(proofs_of(state), settings)
+
+
+def _lacking(state: RolloutState, settings: RolloutSettings) -> str:
+    few = _too_few(state, settings) if state.proof >= 1 / settings.alpha else None
+    return few or "no proof that GREEN is better"
+
+
+def _too_few(state: RolloutState, settings: RolloutSettings) -> str | None:
+    answers, side = min(zip(_known(state.evidence), ("BLUE", "GREEN"), strict=True))
+    least = settings.promotion_answers
+    return f"{answers:,} of the {least:,} judged answers needed from {side}" if answers < least else None
 
 
 def _known(evidence: Evidence) -> tuple[int, int]:
@@ -176,7 +187,8 @@ def _move_traffic(
     if doubt:
         reason = f"Holding back: there are signs that {doubt}{_labels(state)}."
     else:
-        reason = f"Shifting: evidence {state.proof:.3g} of {1 / settings.alpha:.3g} that GREEN is better."
+        reason = f"Shifting: evidence {state.proof:.3g} of {1 / settings.alpha:.3g} that GREEN is better"
+        reason += f", with {few}." if (few := _too_few(state, settings)) else "."
         if state.phase == "canary":
             return _enter(state, "shift", share, reason, now)
     return state.model_copy(update={"share": share, "reason": reason})

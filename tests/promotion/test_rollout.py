@@ -123,6 +123,16 @@ def test_an_unproven_green_is_withdrawn_at_either_deadline():
     assert "168 hours" in step(start(SETTINGS, DAY), [], SETTINGS, SOFTWARE, 8 * DAY).reason
 
 
+def test_a_proven_green_with_too_few_answers_says_so():
+    settings = RolloutSettings(promotion_answers=321)
+    state = step(start(settings, 0), even_traffic(model(0.1), model(0.9), 400), settings, SOFTWARE, 0)
+    fewest, side = min((state.green_requests, "GREEN"), (400 - state.green_requests, "BLUE"))
+    missing = f"with {fewest} of the 321 judged answers needed from {side}."
+    assert state.proof > 20 and state.reason.startswith("Shifting") and state.reason.endswith(missing)
+    late = step(state, [], settings, SOFTWARE, 365 * DAY)
+    assert late.withdrawn and late.reason.endswith(missing)
+
+
 def test_rollback_is_reachable_from_every_phase_and_final(promotion):
     retired = promotion[-1].model_copy(update={"phase": "retired", "share": 1.0})
     for state in (*promotion, retired):
