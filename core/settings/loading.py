@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from pydantic import ValidationError
@@ -12,6 +12,12 @@ from .root import Settings
 from .section import UNKNOWN_KEY
 
 DEFAULT_FILE = Path("verdigris.yaml")
+
+
+class _Change(NamedTuple):
+    given_by: str
+    key: str
+    value: object
 
 
 def load_settings(
@@ -24,21 +30,23 @@ def load_settings(
     if path is None and DEFAULT_FILE.exists():
         path = DEFAULT_FILE
     given, tree = _read(path) if path else ({}, None)
-    for override in overrides:
-        key, _, text = override.partition("=")
-        try:
-            (value,) = yaml.safe_load_all(text)
-        except (ValueError, yaml.YAMLError) as error:
-            raise InputError(
-                f"--set {override}: expected a key and a value, such as train.epochs=3."
-            ) from error
-        _put(given, key, value)
-    for key, value in (flags or {}).items():
-        _put(given, key, value)
+    changes = [*map(_override, overrides), *(_Change("an option", *flag) for flag in (flags or {}).items())]
+    for change in changes:
+        _put(given, change)
     try:
         return Settings.model_validate(given)
     except ValidationError as error:
-        raise InputError("\n".join(_explain(problem, path, tree) for problem in error.errors())) from error
+        lines = (f"{_place(each, path, tree, changes)}: {_cause(each)}" for each in error.errors())
+        raise InputError("\n".join(lines)) from error
+
+
+def _override(text: str) -> _Change:
+    key, _, written = text.partition("=")
+    try:
+        (value,) = yaml.safe_load_all(written)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise InputError(f"--set {text:.200}: expected a key and a value, such as train.epochs=3.") from error
+    return _Change("--set", key, value)
 
 
 def _read(path: Path) -> tuple[dict[str, Any], yaml.Node | None]:
@@ -64,42 +72,50 @@ def _refuse_repeated_keys(node: yaml.Node | None, path: Path, visited: set[int])
     if not isinstance(node, yaml.CollectionNode) or id(node) in visited:
         return
     visited.add(id(node))
-    seen: set[str] = set()
-    for key, child in (
-        node.value if isinstance(node, yaml.MappingNode) else ((None, item) for item in node.value)
-    ):
-        if key is not None:
+    children, seen = node.value, set[str]()
+    if isinstance(node, yaml.MappingNode):
+        children = [child for _, child in node.value]
+        for key, _ in node.value:
             if key.value in seen:
-                raise InputError(
-                    f'{path}, line {key.start_mark.line + 1}: "{key.value}" appears twice. Merge them.'
-                )
+                line = key.start_mark.line + 1
+                raise InputError(f'{path}, line {line}: "{key.value}" appears twice. Merge them.')
             seen.add(key.value)
+    for child in children:
         _refuse_repeated_keys(child, path, visited)
 
 
-def _put(given: Any, key: str, value: object) -> None:
-    *parents, last = (int(part) if part.isdigit() else part for part in key.split("."))
+def _put(given: Any, change: _Change) -> None:
+    *parents, last = (int(part) if part.isdecimal() else part for part in change.key.split("."))
     try:
         for part in parents:
             if isinstance(given, dict) and given.get(part) is None:
                 given[part] = {}
             given = given[part]
-        given[last] = value
+        given[last] = change.value
     except (LookupError, TypeError) as error:
-        raise InputError(f"--set {key}: the settings have no such place.") from error
+        raise InputError(f"{change.given_by} {change.key}: the settings have no such place.") from error
 
 
-def _explain(problem: Any, path: Path | None, node: yaml.Node | None) -> str:
+def _place(problem: Any, path: Path | None, tree: yaml.Node | None, changes: Sequence[_Change]) -> str:
+    """Where the faulty value was given. The file may have a sound one under the same key."""
     unknown = [problem["ctx"]["key"]] if problem["type"] == UNKNOWN_KEY else []
-    line = _line(node, [*problem["loc"], *unknown])
-    place = f"{path}, line {line}" if line else "--set" if unknown or not path else str(path)
+    keys = [*problem["loc"], *unknown]
+    dotted = "".join(f"{key}." for key in keys)
+    if change := next((each for each in reversed(changes) if dotted.startswith(f"{each.key}.")), None):
+        return change.given_by
+    if line := _line(tree, keys):
+        return f"{path}, line {line}"
+    return "--set" if unknown or not path else str(path)
+
+
+def _cause(problem: Any) -> str:
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "tuple_type":
         message = "expected a list, such as [first, second]"
     if problem["type"] not in (UNKNOWN_KEY, "value_error", "missing"):
         message += f" (found {problem['input']!r:.60})."
     key = ".".join(map(str, problem["loc"]))
-    return f"{place}: {key}: {message}" if key else f"{place}: {message}"
+    return f"{key}: {message}" if key else message
 
 
 def _line(node: yaml.Node | None, keys: Sequence[str | int]) -> int | None:

@@ -41,6 +41,27 @@ def test_errors_name_the_line_and_the_cause(load, text, message):
     assert message in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("override", "opening"),
+    [
+        ("train.epochs=0", "--set: train.epochs: Input should be greater"),
+        ("train={epochs: 0}", "--set: train.epochs: Input should be greater"),
+        ("seed=x", "--set: seed: Input should be a valid integer"),
+        ("train.\u00b2=1", "--set: train: unknown key"),
+        pytest.param("seed=" + "[" * 600, "--set seed=[[[", id="nested"),
+    ],
+)
+def test_a_bad_override_is_not_blamed_on_the_file(load, override, opening):
+    with pytest.raises(InputError) as error:
+        load("train:\n  epochs: 2", override)
+    assert str(error.value).startswith(opening)
+
+
+def test_a_bad_file_is_not_blamed_on_an_override(load):
+    with pytest.raises(InputError, match=r"s\.yaml, line 2: train\.epochs"):
+        load("train:\n  epochs: 0", "train.rank=4")
+
+
 def test_files_as_people_save_them(load):
     settings = load("\ufeffgate:\r\ntrain:\r\n  learning_rate: 1e-4\r\n", "train.epochs=5", "gate.alpha=0.01")
     assert (settings.train.learning_rate, settings.train.epochs, settings.gate.alpha) == (1e-4, 5, 0.01)
