@@ -45,12 +45,23 @@ def open_store(root: Path, database: str | None) -> Store:
         with FileLock(f"{signpost}.lock"):
             return _adopt(root, place)
     store = Store(place)
-    if _has_cycles(root) and _is_empty(store):
-        raise InputError(
-            f"database: {place} is empty, though it held the state of {root}. Restore it from a backup, "
-            f"or delete {signpost} to start afresh."
-        )
+    require_state(root, place, store)
     return store
+
+
+def require_state(root: Path, database: str, store: Store | None) -> None:
+    """Refuse an empty database in place of the one that was used. With no `store`, it has no tables yet."""
+    earlier = _earlier_database(root)
+    if earlier == database and _has_cycles(root):
+        fault = f"though it held the state of {root}. Restore it from a backup"
+    elif earlier not in (None, database) and not (root / _FILE).exists():
+        fault = f"and the state of {root} is in {earlier}. Copy it with pg_dump"
+    else:
+        return
+    if store is None or _is_empty(store):
+        raise InputError(
+            f"database: {database} is empty, {fault}, or delete {root / _SIGNPOST} to start afresh."
+        )
 
 
 def _earlier_database(root: Path) -> str | None:
@@ -67,20 +78,17 @@ def _was_used(root: Path) -> bool:
 
 
 def _adopt(root: Path, database: str) -> Store:
-    file, signpost, earlier = root / _FILE, root / _SIGNPOST, _earlier_database(root)
+    file = root / _FILE
     source = Store(file) if file.exists() else None  # First, so that its refusal leaves the other untouched.
     store = Store(database)
     if source:
         with cycle_lock(root):  # A running cycle would go on writing to the deleted file.
             _move(source, file, store)
-    elif earlier not in (None, database) and _is_empty(store):
-        raise InputError(
-            f"database: {database} is empty, and the state of {root} is in {earlier}. Copy it "
-            f"with pg_dump, or delete {signpost} to start afresh."
-        )
+    else:
+        require_state(root, database, store)
     if _has_cycles(root) and _is_empty(store):  # So that the next run does not take it for lost.
         store.note("afresh", "An empty database was named for a used workspace.", "operator")
-    write_text(signpost, database + "\n")
+    write_text(root / _SIGNPOST, database + "\n")
     return store
 
 

@@ -4,8 +4,9 @@ import stat
 
 from ...core.database import stored_revision
 from ...core.formats import FORMAT
-from ...core.relocation import store_place
+from ...core.relocation import require_state, store_place
 from ...core.settings.root import Settings
+from ...core.store import Store
 from ...core.tables import REVISION
 from ..workspace import Workspace
 from .findings import Check, Note
@@ -27,8 +28,12 @@ def check_workspace(settings: Settings) -> Check:
 
 
 def check_database(settings: Settings) -> Check:
-    place = store_place(settings.workspace.expanduser(), settings.database)
-    if (revision := stored_revision(place)) is None:
+    root = settings.workspace.expanduser()
+    place = store_place(root, settings.database)
+    revision = stored_revision(place)
+    if isinstance(place, str) and revision in (None, REVISION):  # Opening any other would migrate it.
+        require_state(root, place, Store(place) if revision else None)
+    if revision is None:
         yield Note("ok", f"{place} holds nothing yet. The first run sets it up.")
     elif revision == REVISION:
         yield Note("ok", f"{place} is at revision {revision}, which is this release's.")

@@ -142,6 +142,20 @@ def test_a_newer_workspace_is_broken(doctor, sound):
     assert "9.1.0" in doctor().broken["workspace"]
 
 
+def test_an_empty_database_that_a_run_would_refuse_is_broken(doctor, verdigris, sound, postgres_url):
+    named = f"database={postgres_url}"
+    Path("work/cycles").mkdir(parents=True)
+    Path("work/database.txt").write_text("postgresql://elsewhere/verdigris")
+    assert "Copy it with pg_dump" in doctor(named).broken["database"]
+    Path("work/database.txt").write_text(postgres_url)
+    assert "Restore it from a backup" in doctor(named).broken["database"]
+    assert verdigris("status", "--set", named).status == 2  # It leaves empty tables.
+    assert "Restore it from a backup" in doctor(named).broken["database"]
+    Path("work/database.txt").unlink()
+    assert verdigris("status", "--set", named).status == 0
+    assert "this release's" in doctor(named).ok["database"]
+
+
 def test_libraries_are_held_to_the_declared_ranges(doctor, monkeypatch):
     declared = ["pytest<1", "no-such-library>=2", "httpx>=0.1", 'absent-too==3; extra == "awq"']
     monkeypatch.setattr(installation, "requires", lambda _: declared)
