@@ -22,6 +22,7 @@ from verdigris.pipeline.calibration.snapshot import Snapshot
 from verdigris.pipeline.curiosity import Subjects
 from verdigris.pipeline.gathering import _Mark
 from verdigris.pipeline.heritage import Start
+from verdigris.pipeline.phases.phase import DrawnProblems
 from verdigris.pipeline.review.fit import Fit
 from verdigris.pipeline.review.history import histories
 from verdigris.pipeline.runner import PHASES, is_intact
@@ -43,6 +44,7 @@ RECORDS = {
     "blue.jsonl": ItemResult,
     "calibrator.json": Snapshot,
     "decision.json": GateDecision,
+    "exam.json": DrawnProblems,
     "fit.json": Fit,
     "gateway.jsonl": Logged,
     "gathered.json": _Mark,
@@ -121,16 +123,21 @@ def stored_and_read(path):
     return stored, map(kinds[0].model_validate_json, texts)
 
 
-def test_every_file_is_read_whole(released):
+def assert_every_file_is_read_whole():
     files = [
         path
-        for path in Path("work").rglob("*.json*")
+        for pattern in ("*.json", "*.jsonl")
+        for path in Path("work").rglob(pattern)
         if "artifacts" not in path.parts and path.name not in ("adapter_config.json", "format.json")
     ]
     assert len(files) > 10
     for path in files:
         stored, records = stored_and_read(path)
         assert_holds([record.model_dump(mode="json") for record in records], stored, str(path))
+
+
+def test_every_file_is_read_whole(released):
+    assert_every_file_is_read_whole()
     workspace = Workspace(load_settings(None))
     for past in (past for history in histories(workspace) for past in history):
         assert past.phases and all(is_intact(past.cycle, PHASES[name]) for name in past.phases)
@@ -151,6 +158,7 @@ def test_a_further_cycle_and_a_rollback_work_and_reach_mlflow(released, monkeypa
     after = status()
     assert after["cycles"][-1]["outcome"] == "promoted" and after["cycles"][-1]["blue"] == before["blue"]
     assert after["blue"] != before["blue"]
+    assert_every_file_is_read_whole()  # So that a new kind of file is in RECORDS before its release.
     verdigris("rollback")
     assert status()["adapter"] == before["adapter"] is not None
 
