@@ -49,6 +49,10 @@ class Question(Record):
     tests: tuple[str, ...] = ()
     json_schema: dict[str, Any] | None = None
 
+    @property
+    def is_checkable(self) -> bool:
+        return self.reference is not None or bool(self.tests) or self.json_schema is not None
+
     def question_fields(self) -> dict[str, Any]:
         """The part that a task hands to an interaction, and an interaction to a pair."""
         return {name: getattr(self, name) for name in Question.model_fields}

@@ -7,6 +7,7 @@ from ..core.decisions import GateDecision
 from ..core.files import read_record
 from ..core.prompts import proposals, weights_of
 from ..core.records import Pair, Record
+from ..core.store import CycleRecord
 from ..data.pairs.ledger import ALREADY_LEARNT
 from ..data.readers.preferences import read_pairs
 from .phases.phase import Cycle, CycleFiles
@@ -46,23 +47,22 @@ def plan_start(cycle: Cycle) -> Start:
         for old, files in cycle.earlier()
         if old.outcome not in (None, "nothing_to_learn") and old.number not in prompts
     ]
-    learnt = [(old.number, files.pairs.exists()) for old, files in trained if old.outcome == "promoted"]
+    promoted = (old.number for old, files in trained if old.outcome == "promoted" and files.pairs.exists())
     turn = is_cold_turn(len(trained), cycle.workspace.settings.pairs.cold_share)
-    carried_from = None
-    if trained:
-        last, files = trained[0]
-        last_cycle = Cycle(cycle.workspace, last.number, last.blue)
-        # A cold GREEN that loses to BLUE says nothing against the newest pairs.
-        harmless = last.outcome == "inconclusive" or (
-            last.outcome == "rejected" and (starts_cold(last_cycle) or _only_too_small(files))
-        )
-        if harmless and weights_of(last.blue) == weights_of(cycle.blue) and files.pairs.exists():
-            carried_from = last.number
     return Start(
         cold=turn and cycle.blue.adapter_hash is not None,
-        learnt_from=tuple(number for number, kept in learnt if kept),
-        carried_from=carried_from,
+        learnt_from=tuple(promoted),
+        carried_from=next((old.number for old, _ in trained[:1] if _passes_on_its_pairs(old, cycle)), None),
     )
+
+
+def _passes_on_its_pairs(old: CycleRecord, heir: Cycle) -> bool:
+    last = Cycle(heir.workspace, old.number, old.blue)
+    # A cold GREEN that loses to BLUE says nothing against the newest pairs.
+    harmless = old.outcome == "inconclusive" or (
+        old.outcome == "rejected" and (starts_cold(last) or _only_too_small(last.files))
+    )
+    return harmless and weights_of(old.blue) == weights_of(heir.blue) and last.files.pairs.exists()
 
 
 def _only_too_small(files: CycleFiles) -> bool:

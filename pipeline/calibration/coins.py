@@ -16,7 +16,7 @@ from ...promotion.calibrator.model import Calibrator
 from ...promotion.calibrator.predictions import for_gate
 from ...promotion.calibrator.scoring import chances
 from ...promotion.calibrator.signals import Signals, signals_of
-from ...serving.calibration.labels import Labels, content_of, is_checkable, is_open
+from ...serving.calibration.labels import Labels, content_of, is_open
 from ...serving.calibration.versions import Versions
 from ..phases.phase import Cycle, CycleFiles
 
@@ -62,7 +62,7 @@ def toss_coins(cycle: Cycle, results: Sides) -> Toss | None:
         return None
     sides = [_open_answers(cycle, side) for side in results]
     answers = {answer.id: answer for side in sides for answer in side.values()}
-    if _are_few(sides, len(results[0])) and all(is_checkable(answer) for answer in answers.values()):
+    if _are_few(sides, len(results[0])) and all(answer.is_checkable for answer in answers.values()):
         return None
     signals = signals_of(answers.values(), settings.calibrator)
     predicted = dict(zip(answers, chances(version.calibrator, signals), strict=True))

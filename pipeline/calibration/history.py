@@ -11,7 +11,7 @@ from ...data.checks.checker import Checker
 from ...data.readers.problems import problem_of
 from ...promotion.calibrator.signals import Signals, signals_of, truth_of, without_truth
 from ...serving.calibration.canary import answer_in
-from ...serving.calibration.labels import Answer, Labels, is_checkable, is_open
+from ...serving.calibration.labels import Answer, Labels, is_open
 from ..workspace import Workspace
 from .log_index import LogIndex
 from .own_logs import LOG, OwnLogs
@@ -90,7 +90,7 @@ class History:
             }
             own = {id: verdict for id in wanted if (verdict := calls[id].verdict)}
             informed = (answer.interaction for _, answer in wanted.values())
-            blind = _verdicts(checker, [without_truth(each) for each in informed if is_checkable(each)])
+            blind = _verdicts(checker, [without_truth(each) for each in informed if each.is_checkable])
         return Evidence(
             answers={id: answer for id, (_, answer) in wanted.items()},
             signals=signals_of(calls.values(), self._settings.calibrator, own | blind, wanted),

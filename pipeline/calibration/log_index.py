@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...core.live import Logged, Served
 from ...data.readers.problems import problem_of
-from ...serving.calibration.labels import Answer, Labels, is_checkable
+from ...serving.calibration.labels import Answer, Labels
 from .own_logs import LOG, OwnLogs
 
 _CHECKABLE_SHARE = 10
@@ -92,7 +92,7 @@ class LogIndex:
                 problem=problem_of(asked.prompt),
                 asker=None if time is None else asked.session,
                 time=time or 0,
-                checkable=is_checkable(asked),
+                checkable=asked.is_checkable,
             )
             for asked, time in answers
         ]

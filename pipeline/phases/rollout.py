@@ -9,17 +9,16 @@ from ...core.decisions import Observation, RolloutState, Side
 from ...core.fields import Fields, policy_for
 from ...core.files import read_records, write_records
 from ...core.progress import progress_bar
-from ...core.records import CheckedInteraction, Interaction, Prediction, Task
+from ...core.records import CheckedInteraction, Interaction, Task
 from ...core.rollouts import Rollouts
 from ...promotion import rollout
 from ...promotion.utility import answer_utility, verdict_utility
+from ...serving.calibration.canary import NO_LABEL
 from ...serving.calibration.labels import is_open
 from ..calibration.coins import toss_of
 from .phase import Cycle, Phase, require
 
 _REQUESTS_PER_STEP = 48
-_NO_LABEL = Prediction(chance=0.5, label_probability=1, asked=True)
-"""It counts against GREEN's promotion, and is no evidence that GREEN is worse."""
 
 
 def _inputs(cycle: Cycle) -> object:
@@ -75,7 +74,7 @@ def _observe(
         utility=answer_utility(True, 0.0, policy) if untold else verdict_utility(verdict, policy),
         contradiction=verdict.status == "contradiction",
         error=answer.interaction.finish_reason == "error",
-        prediction=_NO_LABEL if untold else None,
+        prediction=NO_LABEL if untold else None,
     )
 
 

@@ -25,7 +25,7 @@ from ...promotion.calibrator.scoring import chances
 from ...promotion.calibrator.signals import signals_of
 from ...promotion.utility import answer_utility
 from .label_queue import CANARY, enqueue
-from .labels import Answer, Labels, is_checkable, is_open
+from .labels import Answer, Labels, is_open
 from .versions import Versions
 
 RELEASED_AT_ONCE = 128
@@ -33,7 +33,8 @@ RELEASED_AT_ONCE = 128
 _HOUR = 3600
 _CLOCK_SLACK = 60
 _MEDIA_REMEMBERED, _MEDIA_LEAST, _MEDIA_UNDECIDED = 100, 10, 0.1
-_NOBODY_CAN_TELL = Prediction(chance=0.5, label_probability=1, asked=True)
+NO_LABEL = Prediction(chance=0.5, label_probability=1, asked=True)
+"""Where none can come. It counts against GREEN's promotion, and is no evidence that GREEN is worse."""
 _UNHEARD = outcomes.c.heard == false()
 
 
@@ -62,7 +63,7 @@ def is_undecided(call: Logged) -> bool:
     verdict = call.verdict and call.with_truth(call.verdict)
     if verdict is None or verdict.status != "unknown":
         return False
-    return is_open(verdict) or not is_checkable(call.interaction)
+    return is_open(verdict) or not call.interaction.is_checkable
 
 
 def has_feedback(store: Store, since: float = 0) -> bool:
@@ -132,7 +133,7 @@ class Canary:
             id, field, since = call.served.interaction.id, call.served.interaction.field, now
             if id in undecided:
                 if call.served.has_media:
-                    prediction, since = _NOBODY_CAN_TELL, 0.0  # Overdue at once, so nothing waits for it.
+                    prediction, since = NO_LABEL, 0.0  # Overdue at once, so nothing waits for it.
                 else:
                     side, share = observation.side, observation.green_probability
                     prediction = for_canary(id, predicted[id], side, share, settings.calibrator, live.salt)

@@ -32,10 +32,6 @@ def is_open(verdict: Verdict) -> bool:
     return verdict.status == "unknown" and verdict.kind not in _NO_WHOLE_ANSWER
 
 
-def is_checkable(question: Question) -> bool:
-    return question.reference is not None or bool(question.tests) or question.json_schema is not None
-
-
 def content_of(question: Question, answer: Text) -> str:
     return short_hash(prompt_key(question).hex(), flat(answer)).hex()
 
