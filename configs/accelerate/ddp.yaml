@@ -1,4 +1,4 @@
-# Each process holds the whole model. `train.processes` launches with this; docs/training.md covers several machines.
+# Each process holds the whole model. `train.processes` launches with this; docs/reference/models.md covers several machines.
 compute_environment: LOCAL_MACHINE
 distributed_type: MULTI_GPU
 num_machines: 1

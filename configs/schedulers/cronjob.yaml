@@ -1,4 +1,4 @@
-# `verdigris cycle` every hour, in Kubernetes. See docs/scheduling.md.
+# `verdigris cycle` every hour, in Kubernetes. See docs/operations.md.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
