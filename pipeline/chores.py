@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from ..core.cycle_lock import BusyError
 from ..core.progress import notice
 from ..core.rollouts import Rollouts
 from .calibration.refit import refit_if_labelled
@@ -9,7 +10,7 @@ from .evolution.prompt_cycle import roll_back_declined_prompts
 from .forgetting import forget_expired
 from .tracking.tracker import Tracker
 from .webhook import deliver_events
-from .workspace import BusyError, Workspace
+from .workspace import Workspace
 
 _SYNC_SECONDS = 300
 _RETENTION_SECONDS = 3600

@@ -1,16 +1,16 @@
 """Recording how a cycle ended, and why."""
 
+from ..core.records import ModelVersion
 from ..core.rollouts import Rollouts
-from ..core.store import Outcome
+from ..core.store import Outcome, Store
 from .phases.gate import gate_decision
 from .phases.phase import Cycle
 from .phases.rollout import rollout_states
 
 
-def was_rolled_back(cycle: Cycle) -> bool:
-    store = cycle.workspace.store
+def was_rolled_back(store: Store, version: ModelVersion) -> bool:
     undone = [change.version for change in store.deployments() if change.action == "rollback"]
-    return cycle.green in (*undone, *Rollouts(store).rolled_back())
+    return version in (*undone, *Rollouts(store).rolled_back())
 
 
 def conclude(cycle: Cycle, outcome: Outcome | None) -> None:
@@ -28,7 +28,7 @@ def reason_for_ending(cycle: Cycle) -> str:
     done = cycle.workspace.store.phases(cycle.number)
     if not {"train", "gate"} & done.keys():
         return "No pairs were found."
-    if was_rolled_back(cycle):
+    if was_rolled_back(cycle.workspace.store, cycle.green):
         return (
             f"GREEN is {cycle.green.name} again, which was rolled back. New pairs or settings give another."
         )

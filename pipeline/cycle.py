@@ -41,7 +41,7 @@ def _turn(cycle: Cycle, supervisor: Supervisor, wanted: list[Phase]) -> Outcome 
     if not is_prompt_cycle(cycle):
         supervisor.require_due(cycle)
     run(BASELINE)
-    if run(TRAIN) and was_rolled_back(cycle):
+    if run(TRAIN) and was_rolled_back(cycle.workspace.store, cycle.green):
         notice(reason_for_ending(cycle))
         return "rolled_back"
     if run(GATE) and (decision := gate_decision(cycle).decision) != "promote":

@@ -187,7 +187,7 @@ def audit_notes(report: AuditReport) -> Iterator[str]:
     if report.unmatched:
         yield (
             f"Wrong answers with no better one: {report.unmatched:,}. Log more attempts or corrections, "
-            "or let `verdigris cycle` ask the model for better ones."
+            "or have a cycle `collect` on these prompts."
         )
     if report.unused_corrections:
         yield (

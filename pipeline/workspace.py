@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
-from ..core.cycle_lock import BusyError
 from ..core.errors import InputError
 from ..core.hashing import digest
 from ..core.progress import notice
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
     from ..inference.checkpoint import Checkpoint
     from ..inference.model import LocalModel
     from .unattended.meter import Meter
-
-__all__ = ["BusyError", "Workspace"]
 
 _Asked = TypeVar("_Asked", bound=Question)
 

@@ -51,7 +51,10 @@ def fit_confidence(replies: Sequence[Reply], verdicts: Sequence[Verdict]) -> Con
         return ConfidenceMap(base_rate=base_rate)
     features = np.array([_features(reply) for reply, _ in scored])
     centres, scales = features.mean(axis=0), np.maximum(features.std(axis=0), 1e-3)
-    fitted = LogisticRegression(C=1 / RIDGE, tol=1e-8).fit(_standardise(features, centres, scales), outcomes)
+    # Weights set the penalty, whose own parameter scikit-learn is renaming.
+    fitted = LogisticRegression(tol=1e-8).fit(
+        _standardise(features, centres, scales), outcomes, sample_weight=1 / RIDGE
+    )
     return ConfidenceMap(
         base_rate=base_rate,
         margin=1 / (len(scored) + 2),

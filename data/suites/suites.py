@@ -173,7 +173,7 @@ class Suites:
             return self._read(suite.source)
         logs = self._settings.logs
         records = read_interactions(logs.paths, logs, SetAside(), self._settings.fields)
-        return (_task_of(record) for record in records if suite.all_prompts or _is_checkable(record))
+        return (_task_of(record) for record in records if suite.all_prompts or record.is_checkable)
 
 
 def _require_source(suite: SuiteSettings, settings: Settings) -> None:
@@ -191,10 +191,6 @@ def _require_source(suite: SuiteSettings, settings: Settings) -> None:
                 else suggestion(suite.source, [LOGS, *GENERATORS])
             )
             raise InputError(f"suites: {error} {built_in}".strip()) from error
-
-
-def _is_checkable(question: Question) -> bool:
-    return question.reference is not None or bool(question.tests) or question.json_schema is not None
 
 
 def _task_of(interaction: Interaction) -> Task:

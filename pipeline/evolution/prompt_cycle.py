@@ -16,6 +16,7 @@ from ...data.readers.preferences import read_pairs
 from ...promotion import rollout
 from ...serving.agent.prompt import prompted
 from ..calibration.snapshot import take_snapshot
+from ..concluding import was_rolled_back
 from ..phases.phase import Cycle
 from ..unattended.drift import find_drift, longest_stretch
 from ..unattended.drift_series import live_series
@@ -45,8 +46,7 @@ def begin_prompt_cycle(workspace: Workspace, propose: Proposer) -> Cycle:
     _require_no_open_green(workspace)
     store, blue, proposal = workspace.store, workspace.blue(), propose(workspace)
     green = with_prompt(blue, proposal.text)
-    undone = [change.version for change in store.deployments() if change.action == "rollback"]
-    if green in (*undone, *Rollouts(store).rolled_back()):
+    if was_rolled_back(store, green):
         raise InputError(
             f"that prompt, as {green.name}, was rolled back, and a rollback stands. Give another."
         )

@@ -35,9 +35,9 @@ def pair_audit(report: AuditReport) -> Iterator[Block]:
         yield Table("By field", ("Field", "Pairs", "Share of weight"), fields)
     if notes := tuple(audit_notes(report)):
         yield Bullets("", notes)
-    if dropped := report.dropped_pairs[:_EXAMPLES]:
+    if dropped := report.dropped_examples[:_EXAMPLES]:
         shown = tuple((quote(each.origin), words(each.reason), quote(each.detail)) for each in dropped)
-        yield Quotes("The first dropped pairs", ("Origin", "Reason", "Detail"), shown)
+        yield Quotes("Some dropped pairs", ("Origin", "Reason", "Detail"), shown)
 
 
 def ancestry(past: PastCycle, history: Sequence[PastCycle]) -> list[PastCycle]:

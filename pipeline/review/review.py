@@ -55,7 +55,11 @@ def find_cycle(workspace: Workspace, number: int | None = None) -> tuple[PastCyc
     require_cycles(workspace)
     found = {past.number: (past, history) for history in histories(workspace) for past in history}
     if number is None:
-        number = next((each for each in sorted(found, reverse=True) if found[each][0].decision), max(found))
+        fields = {each: past.store.field for each, (past, _) in found.items()}
+        own = sorted((each for each in found if workspace.field in ("general", fields[each])), reverse=True)
+        if not own:
+            raise InputError(f"{workspace.root}: no cycle has run for {workspace.field}.")
+        number = next((each for each in own if found[each][0].decision), own[0])
     if number not in found:
         raise InputError(f"{workspace.root} has no cycle {number}. Choose one from 1 to {max(found)}.")
     return found[number]

@@ -80,7 +80,10 @@ def _regression(vectors: Vectors, labels: Ints, count: int) -> tuple[Floats, Flo
     """A row for each field. A lone field has nothing to be told from."""
     if count == 1:
         return np.zeros((1, vectors.shape[1])), np.zeros(1)
-    fit: Any = LogisticRegression(C=10, class_weight="balanced", max_iter=500).fit(vectors, labels)
+    # Weights of 10 mean a tenth of the penalty, whose own parameter scikit-learn is renaming.
+    fit: Any = LogisticRegression(class_weight="balanced", max_iter=500).fit(
+        vectors, labels, sample_weight=10
+    )
     if count == 2:
         return np.vstack([-fit.coef_, fit.coef_]) / 2, np.append(-fit.intercept_, fit.intercept_) / 2
     return fit.coef_, fit.intercept_

@@ -6,11 +6,12 @@ from contextlib import contextmanager, suppress
 from sqlalchemy import true
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 
+from ...core.cycle_lock import BusyError
 from ...core.errors import InputError, VerdigrisError
 from ...core.files import discard, is_disk_full
 from ...core.tables.cycles import events
 from ..webhook import deliver_events
-from ..workspace import BusyError, Workspace
+from ..workspace import Workspace
 from .budget import Idle
 
 _RUNNING = "running"

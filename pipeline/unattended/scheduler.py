@@ -11,11 +11,12 @@ from datetime import UTC, datetime
 from filelock import Timeout
 from sqlalchemy.exc import SQLAlchemyError
 
+from ...core.cycle_lock import BusyError
 from ...core.errors import ExitStatus
 from ...core.files import write_record
 from ...core.progress import notice
 from ..webhook import deliver_events
-from ..workspace import BusyError, Workspace
+from ..workspace import Workspace
 from .facts import diary_file, read_diary, scheduler_lock
 from .failures import note_failure, note_killed
 from .timetable import next_run

@@ -14,7 +14,7 @@ from ..recorder import Recorder
 from .contest import Answered, Contests, Outcome
 from .holding import Hold
 from .learnt import Learnt
-from .ledger import Entry, Ledger, is_checkable
+from .ledger import Entry, Ledger, comes_with_truth
 from .replies import KEY, Account, as_asked, completion_of, total_usage
 from .router import Destination, fields_needed
 from .specialists import Specialist, Specialists
@@ -143,7 +143,7 @@ class Deliberation:
         return completion, call.model_copy(update=reply)
 
     def _note(self, answers: Sequence[Answered], outcome: Outcome, account: Account) -> None:
-        ruling, entry = outcome.ruling, Entry(self._id, account, is_checkable(self._request.question))
+        ruling, entry = outcome.ruling, Entry(self._id, account, comes_with_truth(self._request.question))
         if self._fans_out:
             fields = [each.specialist.field for each in answers]
             entry = replace(entry, transfers={field: outcome.transfers.get(field) for field in fields})

@@ -22,7 +22,7 @@ from .deliberation import Court, Deliberation
 from .evidence import Evidence
 from .holding import HoldingRecorder
 from .learnt import Learnt
-from .ledger import Entry, Ledger, is_checkable
+from .ledger import Entry, Ledger, comes_with_truth
 from .replies import KEY, Account, as_asked, token_logprobs
 from .router import Destination
 from .specialists import Specialist, Specialists
@@ -121,7 +121,7 @@ class RoutingLayer:
                 account = Account(
                     path=to.path, probabilities=dict(to.probabilities), field=field, confidence=confidence
                 )
-                court.ledger.add(Entry(reply["id"], account, is_checkable(request.question)))
+                court.ledger.add(Entry(reply["id"], account, comes_with_truth(request.question)))
                 reply = reply | {KEY: account.model_dump()}
             return as_asked(reply, request.body)
 

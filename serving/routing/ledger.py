@@ -35,7 +35,8 @@ class Entry:
     undecided: Sequence[Interaction] = ()
 
 
-def is_checkable(question: Question) -> bool:
+def comes_with_truth(question: Question) -> bool:
+    """A schema would confirm only an answer's form."""
     return question.reference is not None or bool(question.tests)
 
 

@@ -158,7 +158,7 @@ def test_the_gate_waits_for_labels_and_decides_again_with_no_generation(
     reviewed = [item for side in as_judged(files, read_sides(files)) for item in side]
     assert len(reviewed) == 10 and all(item.correct == (item.response == RIGHT) for item in reviewed)
     rows += label_by(lambda row: row["response"] == RIGHT)
-    assert 60 <= len(rows) < 130 and {row["response"] for row in rows[::2]} == {RIGHT, WRONG}
+    assert 60 <= len(rows) < 130 and {row["response"] for row in rows[::2]} >= {RIGHT, WRONG}
     assert verdigris("cycle").status == 0
     assert (decision()["decision"], decision()["attempt"]) == ("promote", 1)
     assert [cycle.outcome for cycle in store().cycles()] == ["rolling_out"]

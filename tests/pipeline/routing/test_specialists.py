@@ -20,6 +20,7 @@ from verdigris.core.tables.routing import contestants, routed_calls
 from verdigris.core.traffic import Traffic, calls_of
 from verdigris.inference.adapter_files import read_lineage
 from verdigris.inference.embedding import load_embedder
+from verdigris.pipeline import api
 from verdigris.pipeline.curiosity import Steering, Subjects
 from verdigris.pipeline.forgetting import forget
 from verdigris.pipeline.phases.phase import Cycle
@@ -95,6 +96,10 @@ def test_a_specialists_cycle_keeps_to_its_field(verdigris, configure, write_line
     rate = read_lineage(workspace.adapter_folder(green)).settings.learning_rate
     assert rate == pytest.approx(0.003 * math.exp(-0.05))
     assert list(Learnt().refreshed(store).maps["law"]) == [green.name]
+
+    assert api.read_cycle(workspace).green == green
+    with pytest.raises(api.InputError, match="no cycle has run for mathematics"):
+        api.read_cycle(api.open_workspace(field="mathematics"))
 
     listed = json.loads(verdigris("status", "--json").out)["routing"]
     assert {each["field"]: each["version"] for each in listed} == {
