@@ -1,4 +1,5 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -31,3 +32,11 @@ def test_training_and_generation_import_no_tracker_and_no_peer():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
     assert "peft" in modules and not {"mlflow", "datasets", "trl"} & set(modules)
+
+
+def test_no_pattern_repeats_a_group_possessively():
+    """Before Python 3.11.5 that matches too much, and Debian 12 has 3.11.2. An atomic group is sound."""
+    possessive = re.compile(r"(?<!\\)\)(?:[*+?]|\{[\d,]+\})\+")
+    assert possessive.search("(?:ab?c)*+") and not possessive.search("(?>(?:ab?c)*)")
+    sources = (path for folder in LEVELS for path in (ROOT / folder).rglob("*.py"))
+    assert [path for path in sources if possessive.search(path.read_text())] == []

@@ -26,7 +26,7 @@ from .values import sole_value
 from .verdicts import contradiction, excerpt, unknown
 
 # A full stop or a comma belongs to a run only inside a number.
-_RUN = re.compile(r"(?:[\d(]|[-.](?=[\d(]))(?:[\d +\-*/^%()=]|\.(?=\d)|(?<=\d),(?=\d{3}(?!\d)))*+")
+_RUN = re.compile(r"(?:[\d(]|[-.](?=[\d(]))(?>(?:[\d +\-*/^%()=]|\.(?=\d)|(?<=\d),(?=\d{3}(?!\d)))*)")
 _EQUALS = re.compile(r" *==? *")
 _EQUALS_IN_WORDS = re.compile(r"(?<=[\d)]) (?:equals|is equal to) (?=-?\d)")
 # After a slash or a dash, "is" more often follows a share or a range than a calculation.

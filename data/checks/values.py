@@ -26,7 +26,7 @@ _WORDS = {word: value for value, word in enumerate(_SMALL)} | {
 _UNDER_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[-\ ](?:{'|'.join(_SMALL[1:10])}))?|{'|'.join(_SMALL)})\b"
 _UNDER_1000 = rf"{_UNDER_100}(?:\ hundred(?:\ (?:and\ )?{_UNDER_100})?)?"
 _CONSTANTS = {"true": True, "false": False, "none": None}
-_STRING = r"""'(?:[^'\\\n]|\\.){0,400}+'|"(?:[^"\\\n]|\\.){0,400}+\""""
+_STRING = r"""'(?>(?:[^'\\\n]|\\.){0,400})'|"(?>(?:[^"\\\n]|\\.){0,400})\""""
 _TOKEN = re.compile(
     # The lookahead passes quickly over the places where no value can begin.
     rf"""(?=[-.\d'"(\[{{]|\b(?i:[zotfsen]))(?:
