@@ -76,7 +76,7 @@ class Endpoint:
                 async with asyncio.TaskGroup() as group:
                     for _ in range(settings.concurrency):
                         group.create_task(work())
-            except* VerdigrisError as errors:
+            except ExceptionGroup as errors:  # Before Python 3.11.4, `except*` wraps what it raises.
                 raise errors.exceptions[0] from None
         if failures:
             notice(

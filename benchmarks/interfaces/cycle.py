@@ -12,11 +12,11 @@ from .timing import Timing, time_command
 
 
 def measure(scale: int, folder: Path) -> Iterator[Timing]:
-    logged, judged = 600 * scale, 50 * scale
+    logged, judged = 2000 * scale, 50 * scale
     os.environ["VERDIGRIS_CACHE"] = str(folder / "cache")
     write_letter_model(folder / "model")
     answers = ({"prompt": f"Box {n}?", "reference": "7", "response": "3"} for n in range(logged))
-    corrected = (answer | {"correction": "7"} if n % 10 == 0 else answer for n, answer in enumerate(answers))
+    corrected = (answer | {"correction": "7"} if n % 32 == 0 else answer for n, answer in enumerate(answers))
     (folder / "log.jsonl").write_text("\n".join(map(json.dumps, corrected)))
     run = partial(time_command, cwd=folder)
     yield run("init", "one file", "--model", "model", "--logs", "log.jsonl")

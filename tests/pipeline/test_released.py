@@ -1,8 +1,8 @@
 """Workspaces that releases wrote (see released/write.py), opened in another folder by today's code."""
 
 import json
+import shutil
 import sqlite3
-import tarfile
 from contextlib import closing
 from pathlib import Path
 
@@ -64,8 +64,7 @@ RECORDS = {
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.removesuffix(".tar.xz"))
 def released(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(request.param, tmp_path)
     monkeypatch.chdir(tmp_path)
     configure(model={"base": "model", "device": "cpu"})
 

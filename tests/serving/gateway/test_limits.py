@@ -154,5 +154,5 @@ def test_an_open_address_needs_a_key_and_a_taken_port_is_named(site, vllm, monke
     [{"url": "localhost:8000"}, {"url": "http://me:secret@localhost/v1"}, {"servers": {"adapter-1": {}}}],
 )
 def test_an_upstream_that_cannot_work_or_would_leak_is_refused(given):
-    with pytest.raises(ValueError, match=r"address|MLflow|needs a url"):
+    with pytest.raises(ValueError, match=r"address|get shared|needs a url"):
         UpstreamSettings(**given)
