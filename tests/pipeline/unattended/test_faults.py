@@ -81,7 +81,8 @@ def test_a_kill_at_any_point_loses_no_phase_and_mlflow_catches_up(forked, config
     result = forked("cycle")
     assert (result.status, ran(result)) == (0, []) and "MLflow was not updated" in result.out
     assert (
-        re.findall(r"^([a-z]+) .*\([\d,]+ s\)$", said, re.MULTILINE) == PHASES and "Resuming at step 6" in said
+        re.findall(r"^([a-z]+) .*\([\d,]+ s\)$", said, re.MULTILINE) == PHASES
+        and "Resuming at step 6" in said
     )
     green = json.loads(Path("unbroken/cycles/1/green.json").read_text())
     assert look(lambda store: store.serving().version.model_dump()) == green
