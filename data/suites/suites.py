@@ -155,7 +155,7 @@ class Suites:
             own = (task for task in self._given(suite) if self._is_own(suite, task.field))
             tasks = (task for task in own if self._split(suite, problem_name(task)) in wanted)
             if suite.source == LOGS and logged is not None:
-                tasks = (task for task in tasks if task.problem in logged)
+                tasks = (task for task in tasks if problem_name(task) in logged)
             drawn = lowest_ranked(tasks, draw, count, uses)
             problems = (Problem(_instructed(task, suite)) for task in drawn)
         for problem in problems:
